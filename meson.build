@@ -1,0 +1,32 @@
+project('hottap', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DHOTTAP_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wimplicit-fallthrough',
+  language: 'c',
+)
+
+# The runtime is bitcode for this LLVM, so it is this clang that compiles it.
+clang = find_program('clang-19')
+llvm_config = find_program('llvm-config-19')
+llvm_includes = run_command(llvm_config, '--includedir', check: true).stdout().strip()
+llvm_libraries = run_command(llvm_config, '--libdir', check: true).stdout().strip()
+llvm = declare_dependency(
+  compile_args: ['-isystem', llvm_includes],
+  dependencies: cc.find_library('LLVM-19', dirs: llvm_libraries),
+)
+glib = dependency('glib-2.0', include_type: 'system')
+libelf = dependency('libelf')
+libdw = dependency('libdw')
+zydis = cc.find_library('Zydis')
+threads = dependency('threads')
+
+subdir('src')
+subdir('tests')

@@ -1,0 +1,29 @@
+# Each folder adds its files to `sources`. A folder includes only from those above it.
+includes = include_directories('.')
+sources = []
+
+subdir('util')
+subdir('runtime')
+subdir('tree')
+subdir('debuginfo')
+subdir('arch/x86_64')
+subdir('sema')
+subdir('codegen')
+subdir('engine')
+subdir('process')
+subdir('providers')
+subdir('lang')
+subdir('output')
+subdir('session')
+
+libraries = [glib, libelf, libdw, llvm, threads, zydis]
+core = declare_dependency(
+  link_with: [
+    static_library('hottap', sources, include_directories: includes, dependencies: libraries),
+    runtime,
+  ],
+  include_directories: includes,
+  dependencies: libraries,
+)
+
+subdir('cli')

@@ -1,0 +1,61 @@
+/* The traced processes and their descendants, present and future. */
+#pragma once
+
+#include "codegen/code.h"
+#include "engine/engine.h"
+#include "util/error.h"
+
+#include <sys/types.h>
+
+struct object;
+struct targets;
+
+/* An executable or library that some target has loaded. Equal files are one object. */
+struct loaded_object {
+    struct object *object;
+    bool is_executable;
+};
+
+typedef VEC(struct loaded_object) loaded_object_list;
+
+struct targets *targets_new(void);
+/* Detaches if need be. A launched command that never started is killed. */
+void targets_free(struct targets *targets);
+
+/* -x. Checks that the process exists and can be traced, without touching it. */
+bool targets_add(struct targets *targets, pid_t pid, GError **error);
+/* -c. The command is held, with its libraries loaded but not initialised, until targets_start. */
+bool targets_launch(struct targets *targets, char *const *argv, GError **error);
+/* The first target given, or 0 if there is none. */
+pid_t targets_first(const struct targets *targets);
+
+/* What `pid`, or with 0 every target, and their descendants have loaded. */
+bool targets_objects(struct targets *targets, pid_t pid, struct arena *arena,
+                     loaded_object_list *objects, GError **error);
+/* A file that a script names, which a target need not have loaded yet. */
+struct object *targets_open_object(struct targets *targets, const char *path, GError **error);
+
+/*
+ * Plans the patches for the program's code sites, touching nothing. A site that cannot be patched
+ * is reported with its reason: an error, or a warning if it came from a wildcard.
+ */
+bool targets_prepare(struct targets *targets, const struct program *program,
+                     const struct code *code, struct diagnostics *diag);
+/* How a prepared site is reached, for --explain. */
+const char *targets_describe_site(const struct targets *targets, const struct site *site);
+/* On failure every target is left as it was. With no code sites, none is touched. */
+bool targets_attach(struct targets *targets, struct engine *engine, GError **error);
+/* Lets a launched command run. */
+void targets_start(struct targets *targets);
+
+/* Readable when a process has ended. */
+int targets_fd(const struct targets *targets);
+/* Notes ended processes and answers requests. Call it when that or the doorbell is readable. */
+void targets_serve(struct targets *targets);
+/* Whether there were targets and the last has ended. */
+bool targets_ended(const struct targets *targets);
+/* The launched command's wait status. Returns false if there is none or it is still running. */
+bool targets_command_status(const struct targets *targets, int *status);
+
+/* Restores every target, going on past those that fail. No handler runs afterwards. */
+bool targets_detach(struct targets *targets, GError **error);

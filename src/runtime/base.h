@@ -1,0 +1,43 @@
+/*
+ * The runtime is freestanding C that runs in targets, in the tracer and in the kernel. So it calls
+ * no library, has no writable globals, no pointers in its constants and no large frames, uses only
+ * general registers, and writes every loop with RT_LOOP. Code outside `#ifndef __bpf__` also makes
+ * no indirect call and takes at most five parameters.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* An entry point that is worth inlining into the smallest handlers. */
+#define RT_FAST __attribute__((hot))
+/* The rare half of one. */
+#define RT_COLD __attribute__((noinline))
+
+#define RT_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define RT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* For memory that another thread may change: read it once, then check what was read. */
+#define RT_READ(place) (*(const volatile __typeof__(place) *)&(place))
+#define RT_WRITE(place, value) (*(volatile __typeof__(place) *)&(place) = (value))
+/* x86 keeps stores, and loads, in order; this makes the compiler do so too. */
+#define RT_BARRIER() __asm__ volatile("" ::: "memory")
+
+/* Counts `index` from 0 to below `bound`. */
+#define RT_LOOP(index, bound) for (uint64_t index = 0; index < (bound); index++)
+
+#ifndef __bpf__
+/* Callable from a handler that is still on the program's stack: it keeps all registers but r11. */
+#define RT_PRESERVING __attribute__((preserve_most, noinline))
+#endif
+
+static inline uint64_t rt_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t rt_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}

@@ -1,0 +1,88 @@
+/*
+ * A context is one thread's private state. Nothing that shares the heap can write to it, so
+ * unlike the heap it is trusted. In a target the GS base points at it.
+ */
+#pragma once
+
+#include "runtime/base.h"
+#include "runtime/clock.h"
+
+/* An immutable string: its address above a 16-bit length. 0 is the empty string. See text.h. */
+typedef uint64_t rt_string;
+
+enum {
+    RT_MOST_LOCKS = 64, /* held by one handler */
+};
+
+/* Written by the tracer alone. Targets map it read-only. */
+struct rt_control {
+    uint64_t heap_size; /* so far */
+    uint64_t heap_limit;
+    uint32_t block_size, record_size;
+    uint32_t max_string;
+    uint32_t max_nesting;
+    uint64_t max_errors;   /* that the run survives */
+    uint64_t scratch_size; /* bytes that a target's thread needs for strings; may be 0 */
+    uint64_t stack_size;   /* and for its handlers' frames */
+    int64_t target;        /* target() */
+    bool lossy;            /* drop output rather than wait for the tracer */
+    struct rt_clock clock;
+};
+
+enum rt_fault {
+    RT_FAULT_NONE,
+    RT_FAULT_ERROR, /* the only kind that `try` catches */
+    RT_FAULT_FATAL,
+    RT_FAULT_QUIT, /* ends the handler, but is no error */
+};
+
+/* The tracer does for its own handlers what a target would have to ask of it. */
+struct rt_host;
+struct rt_guest;
+
+struct rt_context {
+    /* Itself while the thread may start a handler. NULL in one, and before its first. */
+    struct rt_context *ready;
+    struct rt_context *self;
+    uint64_t stack_top;   /* of the handlers' own stack */
+    uint64_t stack_floor; /* recursion stops here */
+
+    uint8_t *heap;       /* never moves */
+    uint64_t heap_reach; /* the last offset that has RT_SLACK mapped bytes after it */
+    uint64_t block;      /* offsets of the thread's rt_block, */
+    uint64_t record;     /* and of its thread-class variables */
+    const struct rt_control *control;
+    int64_t tid, pid;
+    const uint64_t *frame;
+
+    uint32_t fault;    /* enum rt_fault */
+    uint32_t location; /* of the fault, in code.locations */
+    rt_string message;
+    int64_t actions; /* left before the budget is looked at again */
+    uint64_t actions_in_reserve;
+    uint64_t nesting;
+
+    /* Strings are made between `scratch_next` and `scratch_end`, and last until the hit ends. */
+    uint64_t scratch_start, scratch_next, scratch_end;
+
+    uint64_t snapshot; /* the innermost foreach's */
+    uint64_t batch;    /* the open batch of output, or 0 */
+    uint64_t lock_count;
+    uint32_t locks[RT_MOST_LOCKS];
+
+    struct rt_host *host;   /* in the tracer only */
+    struct rt_guest *guest; /* in a target only */
+};
+
+/* Raises a catchable error. The caller returns at once, with any valid value. */
+void rt_fail(struct rt_context *context, rt_string message);
+/* Raises one that `try` does not catch. */
+void rt_fail_fatally(struct rt_context *context, rt_string message);
+
+/*
+ * Gives a new context, whose heap, control, ids and scratch are set, a block and a record. Returns
+ * false if there is no room for them.
+ */
+bool rt_thread_begin(struct rt_context *context);
+/* Hands them back for another thread to use. Nothing that they hold is lost. */
+void rt_thread_end(struct rt_context *context);

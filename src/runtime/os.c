@@ -1,0 +1,15 @@
+#include "runtime/os.h"
+
+#include <linux/futex.h>
+#include <linux/time_types.h>
+
+void rt_sleep_on(const uint32_t *word, uint32_t value, uint64_t ns)
+{
+    struct __kernel_timespec timeout = {.tv_nsec = (int64_t)ns};
+    RT_SYSCALL(__NR_futex, word, FUTEX_WAIT, value, &timeout);
+}
+
+void rt_wake_all(uint32_t *word)
+{
+    RT_SYSCALL(__NR_futex, word, FUTEX_WAKE, INT32_MAX);
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "runtime/context.h"
+
+struct rt_variable {
+    uint32_t home;
+};

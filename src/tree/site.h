@@ -1,0 +1,64 @@
+/* A site is one event that runs a handler: an instruction, a timer, the start of the run. */
+#pragma once
+
+#include "runtime/frame.h"
+#include "util/arena.h"
+#include "util/diag.h"
+
+struct handler;
+struct object;
+struct provider;
+
+/* Where a handler runs. */
+enum place {
+    PLACE_TRACER,
+    PLACE_TARGET,
+    PLACE_COUNT,
+};
+
+enum trigger {
+    TRIGGER_BEGIN,
+    TRIGGER_END,
+    TRIGGER_ERROR,
+    TRIGGER_NEVER,
+    TRIGGER_TIMER,
+    TRIGGER_CODE,
+};
+
+enum site_text {
+    SITE_POINT,    /* the resolved probe point: pp() */
+    SITE_WRITTEN,  /* the point as the script has it, before aliases: pn() */
+    SITE_NAME,     /* of the function or marker */
+    SITE_PROVIDER, /* a marker's */
+    SITE_OBJECT,   /* the path of the executable or library */
+    SITE_TEXT_COUNT,
+};
+
+struct site {
+    const struct provider *provider;
+    const void *detail; /* the provider's own */
+    enum place place;
+    enum trigger trigger;
+    union {
+        int64_t order; /* begin, end and error: lowest first */
+        struct {
+            uint64_t period_ns, jitter_ns;
+        } timer;
+        struct {
+            struct object *object;
+            uint64_t address, semaphore; /* as linked; no semaphore is 0 */
+            int32_t pid;                 /* only this process and its descendants; 0 for all */
+            bool from_wildcard;          /* if it cannot be patched, that is only a warning */
+        } code;
+    };
+    const char *texts[SITE_TEXT_COUNT]; /* NULL reads as "" */
+    /* Sites of one provider with equal shapes have equal context variables. NULL is a shape. */
+    const char *shape;
+
+    /* Set by the front end. */
+    size_t index; /* in program.sites; the handler finds it in RT_FRAME_SITE */
+    struct span span;
+    struct handler *handler;
+};
+
+typedef VEC(struct site *) site_list;

@@ -1,0 +1,8 @@
+#pragma once
+
+enum type {
+    TYPE_VOID,
+    TYPE_LONG,
+    TYPE_STRING,
+    TYPE_STAT,
+};

@@ -1,0 +1,41 @@
+/* Messages that point into a script: file, line, column, the source line and a caret. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct source {
+    const char *name;
+    const char *text; /* terminated */
+    size_t length;
+    bool is_library; /* not the user's own: its errors are shown at the caller */
+};
+
+/* A run of bytes in a source. With no source, a message has no position. */
+struct span {
+    const struct source *source;
+    uint32_t offset, length;
+};
+
+struct diagnostics {
+    FILE *stream;
+    bool hide_warnings;       /* -w */
+    bool warnings_are_errors; /* -W */
+    unsigned errors, warnings;
+    bool last_was_hidden; /* so its notes are hidden too */
+};
+
+/* `tag` is the message's stable name, such as "type-conflict". Tests match it, not the wording. */
+void diag_error(struct diagnostics *diag, struct span span, const char *tag, const char *format,
+                ...) G_GNUC_PRINTF(4, 5);
+void diag_warning(struct diagnostics *diag, struct span span, const char *tag, const char *format,
+                  ...) G_GNUC_PRINTF(4, 5);
+/* Adds to the error or warning just before it. */
+void diag_note(struct diagnostics *diag, struct span span, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* Counts from 1. */
+unsigned span_line(struct span span);
