@@ -22,6 +22,7 @@ llvm = declare_dependency(
   compile_args: ['-isystem', llvm_includes],
   dependencies: cc.find_library('LLVM-19', dirs: llvm_libraries),
 )
+embed = find_program('scripts/embed')
 glib = dependency('glib-2.0', include_type: 'system')
 libelf = dependency('libelf')
 libdw = dependency('libdw')

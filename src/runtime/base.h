@@ -41,3 +41,24 @@ static inline uint64_t rt_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
+
+/* `unit` is a power of two. */
+static inline uint64_t rt_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) & -unit;
+}
+
+static inline uint64_t rt_magnitude(int64_t value)
+{
+    return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+static inline bool rt_swap_if_equal(uint32_t *word, uint32_t expected, uint32_t value)
+{
+    return __sync_bool_compare_and_swap(word, expected, value);
+}
+
+static inline bool rt_swap_if_zero(uint32_t *word, uint32_t value)
+{
+    return rt_swap_if_equal(word, 0, value);
+}

@@ -11,7 +11,9 @@
 typedef uint64_t rt_string;
 
 enum {
-    RT_MOST_LOCKS = 64, /* held by one handler */
+    RT_MOST_LOCKS = 256, /* held by one handler */
+    RT_MOST_GROUPS = 32, /* of a regular expression, the whole match included */
+    RT_NOTES = 2,
 };
 
 /* Written by the tracer alone. Targets map it read-only. */
@@ -22,8 +24,9 @@ struct rt_control {
     uint32_t max_string;
     uint32_t max_nesting;
     uint64_t max_errors;   /* that the run survives */
-    uint64_t scratch_size; /* bytes that a target's thread needs for strings; may be 0 */
-    uint64_t stack_size;   /* and for its handlers' frames */
+    uint64_t scratch_size; /* bytes that a target's thread needs for strings, */
+    uint64_t stack_room;   /* and for its handlers' frames, */
+    uint64_t stack_margin; /* with this much more for the frames that find it full */
     int64_t target;        /* target() */
     bool lossy;            /* drop output rather than wait for the tracer */
     struct rt_clock clock;
@@ -38,7 +41,15 @@ enum rt_fault {
 
 /* The tracer does for its own handlers what a target would have to ask of it. */
 struct rt_host;
-struct rt_guest;
+
+/* Where the kernel put a process's arguments and environment. */
+enum rt_landmark {
+    RT_ARGUMENTS_START,
+    RT_ARGUMENTS_END,
+    RT_ENVIRONMENT_START,
+    RT_ENVIRONMENT_END,
+    RT_LANDMARKS,
+};
 
 struct rt_context {
     /* Itself while the thread may start a handler. NULL in one, and before its first. */
@@ -60,19 +71,34 @@ struct rt_context {
     rt_string message;
     int64_t actions; /* left before the budget is looked at again */
     uint64_t actions_in_reserve;
-    uint64_t nesting;
 
     /* Strings are made between `scratch_next` and `scratch_end`, and last until the hit ends. */
     uint64_t scratch_start, scratch_next, scratch_end;
 
     uint64_t snapshot; /* the innermost foreach's */
-    uint64_t batch;    /* the open batch of output, or 0 */
+    uint64_t loop_depth;
+    uint64_t batch; /* the open batch of output, or 0 */
+    uint64_t random;
+    uint32_t seat;        /* counted from 1 */
+    uint32_t given_up_at; /* the tracer's pulse when this thread last tired of waiting for it */
+    bool dropping;        /* output, until the tracer catches up */
+    bool saw_corruption;
+    bool reading; /* the program's memory, which must stay mapped meanwhile */
     uint64_t lock_count;
     uint32_t locks[RT_MOST_LOCKS];
 
-    struct rt_host *host;   /* in the tracer only */
-    struct rt_guest *guest; /* in a target only */
+    uint16_t note_lengths[RT_NOTES];
+    uint16_t group_count; /* of the last match, or 0 if it failed */
+    uint16_t groups[2 * RT_MOST_GROUPS];
+
+    const uint64_t *landmarks;
+    struct rt_host *host; /* in the tracer only */
 };
+
+static inline const struct rt_control *rt_control(const struct rt_context *context)
+{
+    return context->control;
+}
 
 /* Raises a catchable error. The caller returns at once, with any valid value. */
 void rt_fail(struct rt_context *context, rt_string message);
@@ -86,3 +112,5 @@ void rt_fail_fatally(struct rt_context *context, rt_string message);
 bool rt_thread_begin(struct rt_context *context);
 /* Hands them back for another thread to use. Nothing that they hold is lost. */
 void rt_thread_end(struct rt_context *context);
+int64_t rt_tid(struct rt_context *context);
+int64_t rt_pid(struct rt_context *context);

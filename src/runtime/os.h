@@ -24,6 +24,6 @@ static inline int64_t rt_syscall(int64_t number, uint64_t a, uint64_t b, uint64_
     return number;
 }
 
-/* Sleeps while the word holds `value`, for `ns` (under a second) at most. */
-void rt_sleep_on(const uint32_t *word, uint32_t value, uint64_t ns);
+/* Sleeps while the word holds `value`, for `ns` (under a second) at most. Gives whether for all. */
+bool rt_sleep_on(const uint32_t *word, uint32_t value, uint64_t ns);
 void rt_wake_all(uint32_t *word);

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('effects.c', 'state.c', 'touches.c')

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "tree/tree.h"
+#include "sema/effects.h"
 
 enum state_class {
     STATE_THREAD,
@@ -32,31 +32,24 @@ struct variable_state {
     bool iterated; /* some foreach visits it, so the order of its entries shows */
 };
 
-enum use {
-    USE_READ = 1 << 0,
-    USE_ADD = 1 << 1, /* +=, -=, ++, -- or <<<, with the result ignored */
-    USE_WRITE = 1 << 2,
-};
-
-/* What a function does, with all that it calls. */
-struct effects {
-    uint8_t *uses;           /* enum use bits for each global */
-    unsigned builtin_traits; /* of all builtins; printing counts as BUILTIN_OUTPUT */
-    uint64_t frame_slots;    /* a bit for each; EXPR_SITE_TEXT reads RT_FRAME_SITE */
-    bool recursive;          /* it can call itself */
-    bool repeats;            /* it has a loop or reaches a recursive function */
-    size_t size;             /* nodes once every call is inlined; SIZE_MAX if too many */
+struct handler_state {
+    variable_list locked; /* in the order of their indexes */
+    /*
+     * How many of the body's top-level statements run before those are locked. These touch no keyed
+     * or locked variable and change only locals, so `if (pid() != target()) next` costs no lock.
+     */
+    size_t unlocked_statements;
+    bool takes_locks;
+    variable_list shards; /* in the tracer: the sharded variables that it uses */
+    /* In a target, the gate bits at which it waits. In the tracer, those that it closes. */
+    uint32_t gate;
 };
 
 struct state_plan {
     struct variable_state *variables; /* by index in program.globals */
+    struct handler_state *handlers;   /* by index in program.handlers */
     struct effects *effects;          /* by index in program.functions */
-    /*
-     * By handler index: how many of the body's top-level statements run before its locked
-     * variables are locked. Those statements touch no keyed or locked variable, and have no
-     * effect but on locals, so `if (pid() != target()) next` costs no lock.
-     */
-    size_t *unlocked_statements;
+    bool needs_membarrier;            /* the tracer closes the gate while hits run */
 };
 
 /* Warns where an array that a handler indexes by tid() still needs a lock. */

@@ -7,6 +7,7 @@
 #define LONG TYPE_LONG
 #define STRING TYPE_STRING
 #define CONSTANT (BUILTIN_PURE | BUILTIN_STABLE)
+#define SAFE_READ (CONSTANT | BUILTIN_FAILS | BUILTIN_READS_MEMORY)
 
 static const struct builtin builtins[] = {
     /* runtime/record.h */
@@ -19,14 +20,42 @@ static const struct builtin builtins[] = {
     {"tid", LONG, {VOID}, CONSTANT | BUILTIN_THREAD_ID},
     {"pid", LONG, {VOID}, CONSTANT},
 
-    /* runtime/memory.h. Integers are 1, 2, 4 or 8 bytes, and are zero-extended. */
-    {"peek", LONG, {LONG, LONG}, CONSTANT},
-    {"read_integer", LONG, {LONG, LONG}, BUILTIN_PURE | BUILTIN_FAILS | BUILTIN_READS_MEMORY},
-    {"read_string", STRING, {LONG, LONG}, BUILTIN_PURE | BUILTIN_FAILS | BUILTIN_READS_MEMORY},
-    {"read_bytes", STRING, {LONG, LONG}, BUILTIN_PURE | BUILTIN_FAILS | BUILTIN_READS_MEMORY},
+    /* runtime/task.h */
+    {"identity", LONG, {LONG}, CONSTANT},
+    {"thread_name", STRING, {VOID}, CONSTANT | BUILTIN_FAILS},
+    {"target", LONG, {VOID}, CONSTANT},
+    {"cpu", LONG, {VOID}, BUILTIN_PURE},
+    {"cpu_time", LONG, {LONG}, BUILTIN_PURE},
+    {"landmark", LONG, {LONG}, CONSTANT},
+    {"random", LONG, {VOID}, BUILTIN_PURE},
 
-    /* runtime/regex.h. The second argument is what regex_compile() gave. */
+    /* runtime/mailbox.h */
+    {"process_file", STRING, {LONG, LONG}, BUILTIN_PURE | BUILTIN_FAILS},
+
+    /* runtime/clock.h */
+    {"monotonic_ns", LONG, {VOID}, BUILTIN_PURE | BUILTIN_CLOCK},
+    {"wall_ns", LONG, {VOID}, BUILTIN_PURE | BUILTIN_CLOCK},
+    {"cycles", LONG, {VOID}, BUILTIN_PURE},
+
+    /* runtime/text.h */
+    {"string_length", LONG, {STRING}, CONSTANT},
+    {"substring", STRING, {STRING, LONG, LONG}, CONSTANT},
+    {"byte_at", LONG, {STRING, LONG}, CONSTANT},
+    {"find", LONG, {STRING, STRING}, CONSTANT},
+    {"write_note", VOID, {LONG, STRING}, 0},
+    {"read_note", STRING, {LONG}, BUILTIN_PURE | BUILTIN_FAILS},
+
+    /* runtime/guest/memory.h */
+    {"peek", LONG, {LONG, LONG}, CONSTANT},
+    {"read_integer", LONG, {LONG, LONG}, SAFE_READ},
+    {"read_string", STRING, {LONG, LONG}, SAFE_READ},
+    {"read_bytes", STRING, {LONG, LONG}, SAFE_READ},
+
+    /* runtime/regex.h. The second argument of a match is what regex_compile() gave. */
     {"regex_match", LONG, {STRING, STRING}, BUILTIN_FAILS},
+    {"regex_forget", VOID, {VOID}, 0},
+    {"regex_groups", LONG, {VOID}, BUILTIN_PURE},
+    {"regex_group", STRING, {LONG}, BUILTIN_PURE | BUILTIN_FAILS},
 };
 
 const struct builtin *builtin_find(const char *name)

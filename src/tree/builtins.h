@@ -13,7 +13,7 @@
 
 enum builtin_trait {
     BUILTIN_PURE = 1 << 0,         /* a call whose result is unused can go, even if it may fail */
-    BUILTIN_STABLE = 1 << 1,       /* equal arguments give equal results throughout one hit */
+    BUILTIN_STABLE = 1 << 1,       /* equal arguments all but always give equal results in a hit */
     BUILTIN_FAILS = 1 << 2,        /* may raise an error with rt_fail() */
     BUILTIN_OUTPUT = 1 << 3,       /* writes an output record */
     BUILTIN_READS_MEMORY = 1 << 4, /* needs the target's unmappings followed */

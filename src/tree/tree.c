@@ -125,3 +125,43 @@ void visit_stmt(const struct visitor *visitor, const struct stmt *stmt)
         break;
     }
 }
+
+struct reach {
+    const struct visitor *visitor;
+    GHashTable *seen;
+    GPtrArray *bodies;
+};
+
+static void reach_expr(void *data, const struct expr *expr)
+{
+    struct reach *reach = data;
+    if (reach->visitor->expr)
+        reach->visitor->expr(reach->visitor->data, expr);
+    if (expr->kind == EXPR_CALL && g_hash_table_add(reach->seen, expr->call.function))
+        g_ptr_array_add(reach->bodies, expr->call.function->body);
+}
+
+static void reach_stmt(void *data, const struct stmt *stmt)
+{
+    struct reach *reach = data;
+    if (reach->visitor->stmt)
+        reach->visitor->stmt(reach->visitor->data, stmt);
+}
+
+void visit_reachable(const struct visitor *visitor, const struct stmt *stmt)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) bodies = g_ptr_array_new();
+    struct visitor outer = {reach_expr, reach_stmt, &(struct reach){visitor, seen, bodies}};
+    visit_stmt(&outer, stmt);
+    for (guint i = 0; i < bodies->len; i++)
+        visit_stmt(&outer, bodies->pdata[i]);
+}
+
+bool access_is_slice(const struct access *access)
+{
+    VEC_EACH (key, &access->keys)
+        if (!key)
+            return true;
+    return false;
+}

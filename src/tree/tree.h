@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "runtime/variable.h"
 #include "tree/builtins.h"
 #include "tree/site.h"
 #include "tree/type.h"
@@ -14,7 +15,7 @@
 #include "util/diag.h"
 
 enum {
-    MAX_KEYS = 9,
+    MAX_KEYS = RT_MOST_KEYS,
 };
 
 struct expr;
@@ -25,18 +26,6 @@ typedef VEC(struct expr *) expr_list;
 typedef VEC(struct stmt *) stmt_list;
 typedef VEC(struct variable *) variable_list;
 typedef VEC(struct function *) function_list;
-
-enum histogram_kind {
-    HISTOGRAM_NONE,
-    HISTOGRAM_LOG,
-    HISTOGRAM_LINEAR,
-};
-
-struct histogram {
-    enum histogram_kind kind;
-    int64_t low, high, step; /* linear only */
-    uint32_t buckets;        /* those below and above the range included */
-};
 
 struct variable {
     const char *name;
@@ -54,7 +43,7 @@ struct variable {
     uint32_t max_entries; /* 0: grows on demand */
     bool wraps;           /* evicts its oldest entry at max_entries, which is then not 0 */
     struct expr *initial; /* a scalar's literal, or NULL */
-    struct histogram histogram;
+    struct rt_histogram histogram;
     bool needs_variance;
 };
 
@@ -89,17 +78,6 @@ enum binary_op {
     OP_LESS_EQUAL,
     OP_GREATER,
     OP_GREATER_EQUAL,
-};
-
-enum extractor {
-    EXTRACT_COUNT,
-    EXTRACT_SUM,
-    EXTRACT_MIN,
-    EXTRACT_MAX,
-    EXTRACT_AVERAGE,
-    EXTRACT_VARIANCE,
-    EXTRACT_BUCKET,    /* the count in bucket `value` */
-    EXTRACT_HISTOGRAM, /* the printed table, as a string that max_string does not cut */
 };
 
 /* There are no unary operators: -x is 0 - x, !x is x == 0 and ~x is x ^ -1. */
@@ -137,7 +115,7 @@ struct expr {
             struct expr *value;
             enum binary_op op;
             bool gives_old_value; /* x++ */
-            enum extractor extractor;
+            enum rt_extractor extractor; /* RT_BUCKET takes its number from `value` */
         } state;
         struct {
             enum binary_op op;
@@ -170,19 +148,13 @@ enum stmt_kind {
     STMT_TRY,
 };
 
-enum sort_by {
-    SORT_NONE,
-    SORT_BY_KEY,
-    SORT_BY_VALUE,
-};
-
 struct foreach {
     struct access access;
     struct variable *keys[MAX_KEYS]; /* scalars to assign, local or global; NULL for none */
     struct variable *value;          /* likewise; never for statistics */
-    enum sort_by sort;
+    enum rt_sort sort;
     size_t sort_key;
-    enum extractor sort_extractor; /* for statistics sorted by value */
+    enum rt_extractor sort_extractor; /* for statistics sorted by value */
     bool descending;
     struct expr *limit; /* or NULL */
     struct stmt *body;  /* does not change the array */
@@ -226,6 +198,7 @@ struct function {
 struct handler {
     size_t index; /* in program.handlers */
     enum place place;
+    bool is_timer; /* so it runs in the tracer while hits run in targets */
     struct function *function; /* no parameters, no result, never called by another */
 };
 
@@ -264,3 +237,8 @@ struct visitor {
 
 void visit_expr(const struct visitor *visitor, const struct expr *expr);
 void visit_stmt(const struct visitor *visitor, const struct stmt *stmt);
+/* Visits `stmt`, and then once each the body of every function that it can reach. */
+void visit_reachable(const struct visitor *visitor, const struct stmt *stmt);
+
+/* Whether a key is left open, so that the access may mean many entries. */
+bool access_is_slice(const struct access *access);

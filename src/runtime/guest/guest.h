@@ -1,14 +1,65 @@
-/* The part of the runtime that only a target runs: its threads, its children and its mappings. */
+/*
+ * The part of the runtime that only a target runs: its threads, its children and its mappings.
+ *
+ * A thread's GS base points at its context, or at the stranger, whose `ready` is always NULL. A
+ * thread turns stranger again before it starts another, so that its context is never inherited.
+ */
 #pragma once
 
 #include "runtime/context.h"
 
+enum {
+    RT_PAGE = 4096,
+    RT_READABLE_SETS = 16 * 1024,
+    RT_READABLE_WAYS = 2,
+};
+
+/* The top of a private mapping, above its scratch memory, its stack and a guard page. */
+struct rt_lodging {
+    struct rt_context context;
+    uint64_t start, size; /* of the mapping */
+    struct rt_lodging *next;
+    uint32_t tenant; /* a thread's id, or 0 */
+};
+
+/* A forked child finds this zeroed. */
+struct rt_unforked {
+    uint32_t settled; /* the lodgings' tenants are this process's threads */
+    uint32_t mapping_heap;
+    uint64_t unmappings; /* those begun, above 32 bits that count those not yet ended */
+    /* Pages that can be read directly, by their last address. */
+    uint64_t readable[RT_READABLE_SETS][RT_READABLE_WAYS];
+} __attribute__((aligned(RT_PAGE)));
+
+/* The runtime's only variable. The tracer fills in what comes before `lodgings`. */
+struct rt_guest {
+    uint8_t *heap;
+    const struct rt_control *control;
+    uint64_t heap_mapped;
+    uint64_t landmarks[RT_LANDMARKS];
+    bool can_write_gs;
+
+    struct rt_lodging *lodgings; /* never shrinks */
+    uint64_t heap_requested;
+    struct rt_context stranger;
+    struct rt_unforked unforked;
+};
+
+extern struct rt_guest rt_guest;
+
 /*
- * Called, on the program's stack, by a hit that finds GS's `ready` NULL. On a thread's first hit it
+ * Called, on the program's stack, by a hit that finds GS's `ready` NULL. For a stranger it finds or
  * makes a context, points GS at it and returns it. Otherwise it counts the skipped hit, unless the
  * run is over, and returns NULL.
  */
 RT_PRESERVING struct rt_context *rt_guest_adopt(void);
+/* The calling thread's context, or NULL for a stranger. */
+struct rt_context *rt_guest_own_context(void);
+void rt_guest_turn_stranger(void);
+/* Gives up the calling thread's context, if it has one. */
+void rt_guest_leave(void);
+/* Readies a forked child. Does nothing in any other process. */
+void rt_guest_settle(void);
 
 /* Extends this process's view of the heap to control->heap_size, in place, and sets heap_reach. */
 bool rt_guest_map_heap(struct rt_context *context);

@@ -1,0 +1,20 @@
+/* Part of the runtime. */
+#include "runtime/hit.h"
+
+/* The old stack pointer waits on the new stack; r11 is the one register that need not be kept. */
+__attribute__((naked)) uint64_t rt_on_own_stack(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                uint64_t e, const void *function)
+{
+    __asm__("mov %%rsp, %%r11\n"
+            "mov %%gs:%c0, %%rsp\n"
+            ".irp register, r11, rdi, rsi, rdx, rcx, r8, r9, r10\n"
+            "    push %%\\register\n"
+            ".endr\n"
+            "call *%%r9\n"
+            ".irp register, r10, r9, r8, rcx, rdx, rsi, rdi, rsp\n"
+            "    pop %%\\register\n"
+            ".endr\n"
+            "ret"
+            :
+            : "i"(offsetof(struct rt_context, stack_top)));
+}

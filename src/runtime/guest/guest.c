@@ -1,0 +1,196 @@
+#include "runtime/guest/guest.h"
+
+#include "runtime/os.h"
+#include "runtime/platform.h"
+#include "runtime/text.h"
+
+#include <asm/prctl.h>
+#include <linux/mman.h>
+
+enum {
+    SIGNAL_ROOM = 256 * 1024, /* the program's signal handlers may land on a handler's stack */
+    SET_MASK = 2,
+    UNSETTLED = 0,
+    SETTLING,
+    SETTLED,
+};
+
+struct rt_guest rt_guest;
+
+static void point_gs_at(const struct rt_context *context)
+{
+    if (rt_guest.can_write_gs)
+        __asm__ volatile("wrgsbase %0" : : "r"(context) : "memory");
+    else
+        RT_SYSCALL(__NR_arch_prctl, ARCH_SET_GS, context);
+}
+
+struct rt_context *rt_guest_own_context(void)
+{
+    return *(struct rt_context *volatile __seg_gs *)offsetof(struct rt_context, self);
+}
+
+void rt_guest_turn_stranger(void)
+{
+    point_gs_at(&rt_guest.stranger);
+}
+
+/* Gives the mask that it replaces. */
+static uint64_t set_signal_mask(uint64_t mask)
+{
+    uint64_t old = 0;
+    RT_SYSCALL(__NR_rt_sigprocmask, SET_MASK, &mask, &old, sizeof mask);
+    return old;
+}
+
+static void forget_parent(void)
+{
+    /* The fork may have come in the middle of a hit, or of another thread's mremap. */
+    for (struct rt_lodging *lodging = rt_guest.lodgings; lodging; lodging = lodging->next)
+        lodging->tenant = lodging->tenant && !lodging->context.ready ? UINT32_MAX : 0;
+    for (struct rt_lodging *lodging = rt_guest.lodgings; lodging; lodging = lodging->next)
+        lodging->context.reading = false;
+    if (rt_guest.heap_requested > rt_guest.heap_mapped)
+        RT_SYSCALL(__NR_munmap, rt_guest.heap + rt_guest.heap_mapped,
+                   rt_guest.heap_requested - rt_guest.heap_mapped);
+    rt_guest.heap_requested = 0;
+}
+
+void rt_guest_settle(void)
+{
+    uint32_t *state = &rt_guest.unforked.settled;
+    if (RT_READ(*state) == SETTLED)
+        return;
+    uint64_t mask = set_signal_mask(UINT64_MAX);
+    if (rt_swap_if_zero(state, SETTLING)) {
+        forget_parent();
+        RT_BARRIER();
+        RT_WRITE(*state, SETTLED);
+    }
+    for (uint64_t round = 0; RT_READ(*state) != SETTLED && rt_back_off(round); round++)
+        continue;
+    set_signal_mask(mask);
+}
+
+/* Finds the lodging of `tenant`, which may be 0, and makes it `successor`'s. */
+static struct rt_lodging *take_over(uint32_t tenant, uint32_t successor)
+{
+    for (struct rt_lodging *lodging = RT_READ(rt_guest.lodgings); lodging; lodging = lodging->next)
+        if (RT_READ(lodging->tenant) == tenant && rt_swap_if_equal(&lodging->tenant, tenant, successor))
+            return lodging;
+    return NULL;
+}
+
+static struct rt_lodging *build_lodging(uint32_t tenant)
+{
+    const struct rt_control *control = rt_guest.control;
+    uint64_t stack_size = RT_PAGE + SIGNAL_ROOM + rt_round_up(control->stack_margin + control->stack_room, RT_PAGE);
+    uint64_t size = rt_round_up(stack_size + sizeof(struct rt_lodging) + control->scratch_size, RT_PAGE);
+    int64_t start = RT_SYSCALL(__NR_mmap, 0, size, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (start < 0)
+        return NULL;
+    RT_SYSCALL(__NR_mprotect, start, RT_PAGE, PROT_NONE);
+
+    struct rt_lodging *lodging = (struct rt_lodging *)((uint64_t)start + stack_size - RT_PAGE / 2);
+    lodging->start = (uint64_t)start;
+    lodging->size = size;
+    lodging->tenant = tenant;
+    do
+        lodging->next = RT_READ(rt_guest.lodgings);
+    while (!__sync_bool_compare_and_swap(&rt_guest.lodgings, lodging->next, lodging));
+    return lodging;
+}
+
+static bool move_in(struct rt_lodging *lodging)
+{
+    struct rt_context *context = &lodging->context;
+    RT_LOOP (word, sizeof *context / 8)
+        RT_WRITE(((uint64_t *)context)[word], 0);
+    context->self = context;
+    context->stack_top = (uint64_t)lodging;
+    context->heap = rt_guest.heap;
+    context->heap_reach = RT_READ(rt_guest.heap_mapped) - RT_SLACK;
+    context->control = rt_guest.control;
+    context->landmarks = rt_guest.landmarks;
+    context->tid = lodging->tenant;
+    context->pid = RT_SYSCALL(__NR_getpid);
+    context->random = rt_ticks();
+    rt_scratch_init(context, (uint64_t)(lodging + 1), context->control->scratch_size);
+    if (!rt_thread_begin(context))
+        return false;
+    context->ready = context;
+    return true;
+}
+
+static struct rt_context *find_context(void)
+{
+    rt_guest_settle();
+    uint32_t tid = (uint32_t)RT_SYSCALL(__NR_gettid);
+    struct rt_lodging *lodging = take_over(tid, tid);
+    if (lodging)
+        return &lodging->context;
+    if (!(lodging = take_over(0, tid)) && !(lodging = build_lodging(tid)))
+        return NULL;
+    if (move_in(lodging))
+        return &lodging->context;
+    RT_WRITE(lodging->tenant, 0);
+    return NULL;
+}
+
+struct rt_context *rt_guest_adopt(void)
+{
+    struct rt_root *root = (struct rt_root *)rt_guest.heap;
+    if (RT_READ(root->gate) & (RT_GATE_IDLE | RT_GATE_STOPPED | RT_GATE_ORPHANED))
+        return NULL;
+    struct rt_context *context = rt_guest_own_context();
+    if (!context) {
+        uint64_t mask = set_signal_mask(UINT64_MAX);
+        if ((context = find_context()))
+            point_gs_at(context);
+        set_signal_mask(mask);
+    }
+    if (!context || !RT_READ(context->ready))
+        rt_count(root, context ? RT_TALLY_REENTERED : RT_TALLY_NO_ROOM);
+    return context ? RT_READ(context->ready) : NULL;
+}
+
+void rt_guest_leave(void)
+{
+    if (!RT_READ(rt_guest.lodgings))
+        return;
+    rt_guest_settle();
+    uint64_t mask = set_signal_mask(UINT64_MAX);
+    uint32_t tid = (uint32_t)RT_SYSCALL(__NR_gettid);
+    struct rt_lodging *lodging = take_over(tid, tid);
+    /* In a signal handler above a hit, the lodging is in use. The tracer frees what it holds. */
+    if (lodging && lodging->context.ready) {
+        rt_guest_turn_stranger();
+        rt_thread_end(&lodging->context);
+        RT_WRITE(lodging->tenant, 0);
+    }
+    set_signal_mask(mask);
+}
+
+bool rt_guest_map_heap(struct rt_context *context)
+{
+    uint32_t *lock = &rt_guest.unforked.mapping_heap;
+    uint64_t size = RT_READ(rt_guest.control->heap_size);
+    for (uint64_t round = 0; RT_READ(rt_guest.heap_mapped) < size; round++) {
+        if (!rt_swap_if_zero(lock, true)) {
+            if (rt_back_off(round))
+                continue;
+            break;
+        }
+        uint64_t mapped = rt_guest.heap_mapped;
+        RT_WRITE(rt_guest.heap_requested, size);
+        if (mapped < size && RT_SYSCALL(__NR_mremap, rt_guest.heap, mapped, size, 0) > 0)
+            RT_WRITE(rt_guest.heap_mapped, size);
+        RT_WRITE(rt_guest.heap_requested, 0);
+        RT_WRITE(*lock, false);
+        break;
+    }
+    uint64_t mapped = RT_READ(rt_guest.heap_mapped);
+    context->heap_reach = mapped - RT_SLACK;
+    return mapped >= size;
+}

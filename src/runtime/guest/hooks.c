@@ -1,0 +1,93 @@
+#include "runtime/guest/hooks.h"
+
+#include "runtime/guest/guest.h"
+#include "runtime/guest/memory.h"
+#include "runtime/heap.h"
+#include "runtime/os.h"
+
+#include <linux/mman.h>
+
+/* Above the saved frame pointer and the return address. */
+#define OWN_FRAME() ((const uint64_t *)__builtin_frame_address(0) + 2)
+
+enum {
+    ADVICE_GUARD = 102, /* newer than the headers */
+};
+
+/* Gives false for a call that leaves all memory as readable as it was. */
+static bool may_unmap(const uint64_t *frame)
+{
+    uint64_t third = frame[RT_FRAME_RDX];
+    switch (frame[RT_FRAME_SITE]) {
+    case __NR_mmap:
+        return frame[RT_FRAME_R10] & MAP_FIXED;
+    case __NR_mprotect:
+        return !(third & PROT_READ);
+    case __NR_madvise:
+        return (uint32_t)third == ADVICE_GUARD || (uint32_t)third == MADV_HWPOISON;
+    case __NR_brk:
+        return frame[RT_FRAME_RDI];
+    default:
+        return true;
+    }
+}
+
+static void begin_unmapping(const uint64_t *frame)
+{
+    uint64_t call = frame[RT_FRAME_SITE], address = frame[RT_FRAME_RDI];
+    if (call == __NR_brk) {
+        uint64_t end = (uint64_t)RT_SYSCALL(__NR_brk, 0);
+        rt_begin_unmapping(address, end > address ? end - address : 0);
+    } else if (call == __NR_shmdt || call == __NR_shmat ||
+               (call == __NR_mremap && frame[RT_FRAME_R10] & MREMAP_FIXED)) {
+        rt_begin_unmapping(0, UINT64_MAX);
+    } else {
+        rt_begin_unmapping(address, frame[RT_FRAME_RSI]);
+    }
+}
+
+static void tell_tracer(enum rt_question question)
+{
+    /* Asking needs no more of a context than this, and the thread may have none. */
+    struct rt_context *context = &rt_guest.stranger;
+    context->heap = rt_guest.heap;
+    if (rt_is_over(rt_root(context)))
+        return;
+    struct rt_letter *letter = rt_post(context, question, RT_SYSCALL(__NR_gettid));
+    if (letter)
+        rt_discard_letter(letter);
+}
+
+void rt_before_call(void)
+{
+    const uint64_t *frame = OWN_FRAME();
+    enum rt_call_kind kind = rt_kind_of_call(frame[RT_FRAME_SITE]);
+    if (kind == RT_CALL_CLONE) {
+        rt_guest_settle();
+        rt_guest_turn_stranger();
+    }
+    if (kind == RT_CALL_EXIT || kind == RT_CALL_EXEC)
+        rt_guest_leave();
+    if (kind == RT_CALL_EXEC)
+        tell_tracer(RT_ASK_FOLLOW_EXEC);
+    if (kind == RT_CALL_UNMAP && may_unmap(frame))
+        begin_unmapping(frame);
+}
+
+void rt_after_call(void)
+{
+    const uint64_t *frame = OWN_FRAME();
+    enum rt_call_kind kind = rt_kind_of_call(frame[RT_FRAME_SITE]);
+    /* Again, since a signal handler may have hit a probe just before the call. */
+    if (kind == RT_CALL_CLONE && !frame[RT_FRAME_RAX])
+        rt_guest_turn_stranger();
+    if (kind == RT_CALL_EXEC)
+        tell_tracer(RT_ASK_FORGET_EXEC);
+    if (kind == RT_CALL_UNMAP && may_unmap(frame))
+        rt_end_unmapping();
+}
+
+void rt_at_loader_event(void)
+{
+    tell_tracer(RT_ASK_FOLLOW_LOADER);
+}

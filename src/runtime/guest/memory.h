@@ -1,0 +1,20 @@
+/*
+ * Reads of the program's memory that cannot fault.
+ *
+ * A page is read through the kernel the first time, and directly from then on. Before the program
+ * unmaps or protects anything, a hook forgets those pages and waits for the reads in flight.
+ */
+#pragma once
+
+#include "runtime/context.h"
+
+/* Builtins. Integers are 1, 2, 4 or 8 bytes, and are zero-extended. All but the first may fail. */
+uint64_t rt_peek(struct rt_context *context, uint64_t address, uint64_t size);
+uint64_t rt_read_integer(struct rt_context *context, uint64_t address, uint64_t size);
+/* Up to a NUL, and at most `most` bytes. */
+rt_string rt_read_string(struct rt_context *context, uint64_t address, int64_t most);
+rt_string rt_read_bytes(struct rt_context *context, uint64_t address, int64_t length);
+
+/* These two enclose a system call that may make the range unreadable. */
+void rt_begin_unmapping(uint64_t address, uint64_t length);
+void rt_end_unmapping(void);

@@ -1,1 +1,0 @@
-runtime_files += files()

@@ -1,0 +1,50 @@
+/* How a thread in a target asks something of the tracer, and waits a bounded time for it. */
+#pragma once
+
+#include "runtime/context.h"
+
+enum {
+    RT_LETTERS = 32,
+    RT_LONGEST_ANSWER = 1024,
+};
+
+enum rt_question {
+    /* The files of these names in /proc/PID, which anyone may read. */
+    RT_ASK_COMM,
+    RT_ASK_CMDLINE,
+    RT_ASK_STAT,
+    RT_ASK_STATM,
+    RT_FILE_QUESTIONS,
+
+    RT_ASK_FOLLOW_EXEC = RT_FILE_QUESTIONS, /* the thread is about to call exec */
+    RT_ASK_FORGET_EXEC,                     /* and that failed */
+    RT_ASK_FOLLOW_LOADER,                   /* it has loaded or unloaded libraries */
+};
+
+enum rt_letter_state {
+    RT_LETTER_FREE,
+    RT_LETTER_WRITING,
+    RT_LETTER_POSTED,
+    RT_LETTER_TAKEN,
+    RT_LETTER_ANSWERED,
+    RT_LETTER_ABANDONED, /* while taken, so it is for the tracer to free */
+};
+
+struct rt_letter {
+    uint32_t state;
+    uint32_t question;
+    int32_t subject; /* a process or thread */
+    uint32_t length;
+    uint8_t answer[RT_LONGEST_ANSWER];
+};
+
+struct rt_mailbox {
+    struct rt_letter letters[RT_LETTERS];
+};
+
+/* Gives the answered letter, for rt_discard_letter(), or NULL if the tracer did not answer. */
+struct rt_letter *rt_post(struct rt_context *context, enum rt_question question, int64_t subject);
+void rt_discard_letter(struct rt_letter *letter);
+
+/* A builtin. Gives "" for a process that is not there. May fail. */
+rt_string rt_process_file(struct rt_context *context, uint64_t question, int64_t pid);

@@ -1,0 +1,69 @@
+#include "runtime/task.h"
+
+#include "runtime/os.h"
+#include "runtime/text.h"
+
+#include <linux/prctl.h>
+#include <linux/resource.h>
+
+enum {
+    NAME_SIZE = 16,
+    CPU_SEGMENT = 15 * 8 + 3, /* the kernel keeps each CPU's number as this segment's limit */
+    CPU_MASK = 0xfff,
+};
+
+int64_t rt_identity(struct rt_context *context, uint64_t which)
+{
+    static const uint8_t calls[] = {
+        [RT_PARENT] = __NR_getppid,         [RT_USER] = __NR_getuid,
+        [RT_EFFECTIVE_USER] = __NR_geteuid, [RT_GROUP] = __NR_getgid,
+        [RT_EFFECTIVE_GROUP] = __NR_getegid, [RT_PROCESS_GROUP] = __NR_getpgid,
+        [RT_SESSION] = __NR_getsid,
+    };
+    return RT_SYSCALL(calls[which % sizeof calls]);
+}
+
+rt_string rt_thread_name(struct rt_context *context)
+{
+    uint8_t name[NAME_SIZE] = {0};
+    RT_SYSCALL(__NR_prctl, PR_GET_NAME, name);
+    uint64_t length = 0;
+    while (name[length])
+        length++;
+    return rt_concatenate(context, 0, rt_heap_string(name, length));
+}
+
+RT_FAST int64_t rt_target(struct rt_context *context)
+{
+    return context->control->target;
+}
+
+RT_FAST uint64_t rt_cpu(struct rt_context *context)
+{
+    uint32_t limit = 0;
+    __asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"(CPU_SEGMENT) : "cc");
+    return limit & CPU_MASK;
+}
+
+uint64_t rt_cpu_time(struct rt_context *context, uint64_t in_kernel)
+{
+    struct rusage usage;
+    usage.ru_utime = usage.ru_stime = (struct __kernel_old_timeval){0};
+    RT_SYSCALL(__NR_getrusage, RUSAGE_THREAD, &usage);
+    struct __kernel_old_timeval time = in_kernel ? usage.ru_stime : usage.ru_utime;
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+uint64_t rt_landmark(struct rt_context *context, uint64_t which)
+{
+    return context->landmarks[which % RT_LANDMARKS];
+}
+
+/* SplitMix64. */
+RT_FAST uint64_t rt_random(struct rt_context *context)
+{
+    uint64_t word = context->random += 0x9e3779b97f4a7c15;
+    word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9;
+    word = (word ^ word >> 27) * 0x94d049bb133111eb;
+    return (word ^ word >> 31) >> 1;
+}

@@ -1,0 +1,25 @@
+/* Builtins that tell of the thread in which a handler runs. */
+#pragma once
+
+#include "runtime/context.h"
+
+enum rt_identity {
+    RT_PARENT,
+    RT_USER,
+    RT_EFFECTIVE_USER,
+    RT_GROUP,
+    RT_EFFECTIVE_GROUP,
+    RT_PROCESS_GROUP,
+    RT_SESSION,
+};
+
+int64_t rt_identity(struct rt_context *context, uint64_t which);
+/* May fail. */
+rt_string rt_thread_name(struct rt_context *context);
+int64_t rt_target(struct rt_context *context);
+uint64_t rt_cpu(struct rt_context *context);
+/* The thread's CPU time in microseconds, in the kernel or outside it. */
+uint64_t rt_cpu_time(struct rt_context *context, uint64_t in_kernel);
+uint64_t rt_landmark(struct rt_context *context, uint64_t which);
+/* 63 bits. */
+uint64_t rt_random(struct rt_context *context);
