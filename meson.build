@@ -10,6 +10,7 @@ add_project_arguments(
   '-D_GNU_SOURCE',
   '-DHOTTAP_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wimplicit-fallthrough',
+  '-Wno-missing-field-initializers',
   language: 'c',
 )
 
@@ -27,7 +28,13 @@ glib = dependency('glib-2.0', include_type: 'system')
 libelf = dependency('libelf')
 libdw = dependency('libdw')
 zydis = cc.find_library('Zydis')
+zlib = dependency('zlib')
 threads = dependency('threads')
 
+subdir('stdlib')
 subdir('src')
+hottap = executable('hottap', cli_files, dependencies: core, install: true)
 subdir('tests')
+
+executable('server', 'demo/server.c', dependencies: threads)
+executable('loop', 'bench/loop.c', dependencies: threads)

@@ -16,7 +16,7 @@ subdir('lang')
 subdir('output')
 subdir('session')
 
-libraries = [glib, libelf, libdw, llvm, threads, zydis]
+libraries = [glib, libelf, libdw, llvm, threads, zlib, zydis]
 core = declare_dependency(
   link_with: [
     static_library('hottap', sources, include_directories: includes, dependencies: libraries),

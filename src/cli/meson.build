@@ -1,1 +1,1 @@
-sources += files()
+cli_files = files('main.c', 'options.c')

@@ -192,6 +192,8 @@ struct code *code_generate(const struct program *program, const struct state_pla
     struct code *code = ARENA_NEW(arena, struct code, .layout = layout_variables(program, plan),
         .handlers = arena_alloc(arena, program->handlers.count * sizeof(struct compiled_handler)));
     VEC_PUSH(arena, &code->locations, (struct span){0});
+    VEC_EACH (variable, &program->globals)
+        VEC_PUSH(arena, &code->locations, variable->span);
     size_t tuned = plan_handlers(program, plan, code);
 
     struct unit unit = {.program = program, .plan = plan, .code = code, .llvm = LLVMContextCreate()};

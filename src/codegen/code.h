@@ -25,7 +25,8 @@ struct code {
     struct image image;
     struct compiled_handler *handlers; /* by handler index */
     struct layout layout;
-    VEC(struct span) locations; /* by the number in a fault's record; 0 is nowhere */
+    /* By the number in a fault's record. 0 is nowhere, and the globals' declarations come next. */
+    VEC(struct span) locations;
     VEC(struct print) prints;   /* by the number in a print's record */
 
     /* Of all the handlers in targets. */

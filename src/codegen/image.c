@@ -1,5 +1,6 @@
 #include "codegen/image.h"
 
+#include "debuginfo/object.h"
 #include "runtime/base.h"
 
 #include <libelf.h>
@@ -18,16 +19,13 @@ struct input {
     size_t symbol_count, names;
 };
 
-#define EACH_SECTION(section, input) \
-    for (Elf_Scn *section = NULL; (section = elf_nextscn((input)->elf, section));)
-
 static void open_input(struct arena *arena, struct input *input, struct object_code object)
 {
     input->elf = elf_memory(arena_copy(arena, object.bytes, object.size), object.size);
     size_t count = 0;
     elf_getshdrnum(input->elf, &count);
     input->offsets = memset(arena_alloc(arena, count * sizeof(uint64_t)), 0xff, count * sizeof(uint64_t));
-    EACH_SECTION (section, input) {
+    EACH_SECTION (section, input->elf) {
         const Elf64_Shdr *header = elf64_getshdr(section);
         if (header->sh_type == SHT_SYMTAB) {
             input->symbols = elf_getdata(section, NULL)->d_buf;
@@ -40,7 +38,7 @@ static void open_input(struct arena *arena, struct input *input, struct object_c
 static uint64_t place_sections(struct input *inputs, size_t count, Elf64_Word type, uint64_t end)
 {
     for (size_t i = 0; i < count; i++) {
-        EACH_SECTION (section, &inputs[i]) {
+        EACH_SECTION (section, inputs[i].elf) {
             const Elf64_Shdr *header = elf64_getshdr(section);
             if (header->sh_type != type || !(header->sh_flags & SHF_ALLOC))
                 continue;
@@ -58,7 +56,7 @@ static int by_name(const void *a, const void *b)
 
 static void load(struct arena *arena, const struct input *input, struct image *image)
 {
-    EACH_SECTION (section, input) {
+    EACH_SECTION (section, input->elf) {
         uint64_t offset = input->offsets[elf_ndxscn(section)];
         const Elf_Data *data = elf_getdata(section, NULL);
         if (offset < image->size && data && data->d_buf)
@@ -73,7 +71,7 @@ static void load(struct arena *arena, const struct input *input, struct image *i
 
 static bool relocate(const struct input *input, struct image *image, GError **error)
 {
-    EACH_SECTION (section, input) {
+    EACH_SECTION (section, input->elf) {
         const Elf64_Shdr *header = elf64_getshdr(section);
         if (header->sh_type != SHT_RELA || input->offsets[header->sh_info] == NOT_LOADED)
             continue;

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('object.c', 'ranges.c')

@@ -14,56 +14,71 @@
 
 struct engine;
 
-/* Called on the caller's thread, in the order in which handlers took effect. */
+/* A thread that has a seat. The ids are as it sees them itself. */
+struct engine_thread {
+    uint64_t seat;
+    int32_t pid, tid;
+    bool is_busy; /* in a hit, so it matters even if it is only a zombie */
+    bool is_dead;
+};
+
+/* Called on the caller's thread. Texts and faults come in the order in which handlers took effect. */
 struct engine_listener {
-    void (*text)(void *data, enum rt_channel channel, const char *bytes, size_t length);
+    void (*text)(void *data, enum rt_channel channel, enum place from, const char *bytes, size_t length);
     void (*fault)(void *data, struct span where, const char *message); /* an uncaught error */
+    void (*find_dead)(void *data, struct engine_thread *threads, size_t count);
     void *data;
 };
 
 /* What a target needs. The descriptors stay the engine's. */
 struct engine_memory {
-    int control_fd; /* sizeof(struct rt_control), sealed against writing */
+    int control_fd; /* a page, sealed against writing */
     int heap_fd;    /* control->heap_size bytes so far */
     struct rt_control *control;
     struct rt_root *root;
 };
+
+/* The names of those two, by which they are known in a process's maps. */
+#define ENGINE_CONTROL_NAME "hottap-control"
+#define ENGINE_HEAP_NAME "hottap-heap"
 
 struct engine_tally {
     uint64_t counts[RT_TALLY_COUNT];
     bool corrupt; /* the heap made no sense, so results are not to be trusted */
 };
 
-/* The calling thread must live as long as the run: targets take its death for the tracer's. */
+/* Of `settings`, it uses max_errors, target, lossy and skips_bad_reads. */
 struct engine *engine_new(const struct program *program, const struct state_plan *plan,
-                          const struct code *code, struct engine_listener listener, GError **error);
+                          const struct code *code, const struct rt_control *settings,
+                          struct engine_listener listener, GError **error);
 void engine_free(struct engine *engine);
 const struct engine_memory *engine_memory(const struct engine *engine);
 
-/* Readable when a target rings: for exit(), an error, output or a request. engine_poll clears it.
- */
+/* Readable when a target rings: for exit(), an error, output or a request. */
 int engine_doorbell(const struct engine *engine);
-/* Passes on recorded output and keeps the clock true. Call it when rung, and every 20 ms or so. */
+/* Passes on recorded output and tidies up. Call it when rung, and every 20 ms or so. */
 void engine_poll(struct engine *engine);
+/* Gives a letter that asks for ptrace's help, or NULL. Its writer waits for engine_answer(). */
+struct rt_letter *engine_take_request(struct engine *engine);
+/* May be called in a forked child. */
+void engine_answer(struct rt_letter *letter);
 
 /*
  * Runs a site's handler in the tracer. Returns false, having done nothing, if a thread stayed in
  * a conflicting handler (stopped in a debugger, say); try again later.
  */
 bool engine_run(struct engine *engine, const struct site *site);
-/* Makes the handler that is running in the tracer give up. Safe in a signal handler. */
+/* Makes the handler that is running in the tracer give up soon. Safe in a signal handler. */
 void engine_interrupt(struct engine *engine);
 
 /* Hits are ignored until this is called, after the begin probes. */
 void engine_start(struct engine *engine);
 /* Hits are ignored from now on. */
 void engine_stop(struct engine *engine);
-/* Whether exit(), or an error past control->max_errors, has stopped the run. */
+/* Whether exit(), or an error past max_errors, has stopped the run. */
 bool engine_stopped(const struct engine *engine);
-/* Call once no target can be in a handler any more. It passes on all remaining output. */
+/* Call once the run has stopped. It waits for hits in flight and passes on all remaining output. */
 void engine_finish(struct engine *engine);
-/* Frees the blocks and locks of a process that has ended or called exec. */
-void engine_forget_process(struct engine *engine, int32_t pid);
 
 struct engine_tally engine_tally(const struct engine *engine);
 /* How many times a hit has had to wait for this global's lock. */

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('clock_keeper.c', 'drain.c', 'engine.c', 'memory.c', 'seats.c', 'service.c')

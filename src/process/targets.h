@@ -1,37 +1,24 @@
 /* The traced processes and their descendants, present and future. */
 #pragma once
 
-#include "codegen/code.h"
 #include "engine/engine.h"
-#include "util/error.h"
+#include "process/catalog.h"
 
-#include <sys/types.h>
-
-struct object;
 struct targets;
 
-/* An executable or library that some target has loaded. Equal files are one object. */
-struct loaded_object {
-    struct object *object;
-    bool is_executable;
-};
-
-typedef VEC(struct loaded_object) loaded_object_list;
-
-struct targets *targets_new(void);
-/* Detaches if need be. A launched command that never started is killed. */
+struct targets *targets_new(struct diagnostics *diag);
+/* A launched command that never started is killed. */
 void targets_free(struct targets *targets);
 
-/* -x. Checks that the process exists and can be traced, without touching it. */
+/* -x. Checks that the process exists, without touching it. */
 bool targets_add(struct targets *targets, pid_t pid, GError **error);
-/* -c. The command is held, with its libraries loaded but not initialised, until targets_start. */
-bool targets_launch(struct targets *targets, char *const *argv, GError **error);
-/* The first target given, or 0 if there is none. */
+/* -c. The command is held until targets_start(). */
+bool targets_launch(struct targets *targets, const char *line, GError **error);
+/* The first target's id as it sees it itself, or 0 if there is none. */
 pid_t targets_first(const struct targets *targets);
 
-/* What `pid`, or with 0 every target, and their descendants have loaded. */
-bool targets_objects(struct targets *targets, pid_t pid, struct arena *arena,
-                     loaded_object_list *objects, GError **error);
+/* What `pid`, or with 0 every target, and their descendants have loaded. Biases mean nothing. */
+bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *objects, GError **error);
 /* A file that a script names, which a target need not have loaded yet. */
 struct object *targets_open_object(struct targets *targets, const char *path, GError **error);
 
@@ -39,12 +26,11 @@ struct object *targets_open_object(struct targets *targets, const char *path, GE
  * Plans the patches for the program's code sites, touching nothing. A site that cannot be patched
  * is reported with its reason: an error, or a warning if it came from a wildcard.
  */
-bool targets_prepare(struct targets *targets, const struct program *program,
-                     const struct code *code, struct diagnostics *diag);
+bool targets_prepare(struct targets *targets, const struct program *program, const struct code *code);
 /* How a prepared site is reached, for --explain. */
 const char *targets_describe_site(const struct targets *targets, const struct site *site);
 /* On failure every target is left as it was. With no code sites, none is touched. */
-bool targets_attach(struct targets *targets, struct engine *engine, GError **error);
+bool targets_attach(struct targets *targets, struct engine *engine, const struct state_plan *plan, GError **error);
 /* Lets a launched command run. */
 void targets_start(struct targets *targets);
 
@@ -55,7 +41,11 @@ void targets_serve(struct targets *targets);
 /* Whether there were targets and the last has ended. */
 bool targets_ended(const struct targets *targets);
 /* The launched command's wait status. Returns false if there is none or it is still running. */
-bool targets_command_status(const struct targets *targets, int *status);
+bool targets_command_status(struct targets *targets, int *status);
+/* For engine_listener. */
+void targets_find_dead(struct targets *targets, struct engine_thread *threads, size_t count);
+/* The user and group of a process that shares the heap and is not root; or root's if there is none. */
+void targets_least_privilege(struct targets *targets, uid_t *user, gid_t *group);
 
 /* Restores every target, going on past those that fail. No handler runs afterwards. */
 bool targets_detach(struct targets *targets, GError **error);

@@ -1,29 +1,11 @@
 /* A provider turns probe points into sites and gives meaning to their context variables. */
 #pragma once
 
+#include "providers/point.h"
 #include "tree/tree.h"
 #include "util/error.h"
 
 struct targets;
-
-enum argument_kind {
-    ARGUMENT_NONE,
-    ARGUMENT_NUMBER,
-    ARGUMENT_STRING,
-};
-
-/* `mark("go")` in `process.mark("go")`. */
-struct point_part {
-    const char *name;
-    enum argument_kind kind;
-    int64_t number;
-    const char *string;
-};
-
-struct probe_point {
-    VEC(struct point_part) parts;
-    struct span span;
-};
 
 /* What providers may consult. */
 struct resolver {

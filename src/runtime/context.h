@@ -29,6 +29,7 @@ struct rt_control {
     uint64_t stack_margin; /* with this much more for the frames that find it full */
     int64_t target;        /* target() */
     bool lossy;            /* drop output rather than wait for the tracer */
+    bool skips_bad_reads;  /* an integer that cannot be read is 0 */
     struct rt_clock clock;
 };
 
@@ -102,6 +103,8 @@ static inline const struct rt_control *rt_control(const struct rt_context *conte
 
 /* Raises a catchable error. The caller returns at once, with any valid value. */
 void rt_fail(struct rt_context *context, rt_string message);
+/* The same, for a function whose call can go if its result is not used. */
+uint64_t rt_refuse(struct rt_context *context, rt_string message);
 /* Raises one that `try` does not catch. */
 void rt_fail_fatally(struct rt_context *context, rt_string message);
 
@@ -110,6 +113,8 @@ void rt_fail_fatally(struct rt_context *context, rt_string message);
  * false if there is no room for them.
  */
 bool rt_thread_begin(struct rt_context *context);
+/* False once the tracer has found a thread of its id dead. */
+bool rt_thread_is_seated(const struct rt_context *context);
 /* Hands them back for another thread to use. Nothing that they hold is lost. */
 void rt_thread_end(struct rt_context *context);
 int64_t rt_tid(struct rt_context *context);

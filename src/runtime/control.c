@@ -23,6 +23,12 @@ RT_COLD void rt_fail(struct rt_context *context, rt_string message)
     raise(context, RT_FAULT_ERROR, message);
 }
 
+RT_COLD uint64_t rt_refuse(struct rt_context *context, rt_string message)
+{
+    rt_fail(context, message);
+    return 0;
+}
+
 RT_COLD void rt_fail_fatally(struct rt_context *context, rt_string message)
 {
     raise(context, RT_FAULT_FATAL, message);

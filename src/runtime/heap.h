@@ -99,7 +99,7 @@ struct rt_free_cache {
 /* A thread's share of the heap. Its shards follow. */
 struct rt_block {
     uint32_t busy; /* the gate bits of the handler that it is in */
-    int32_t pid;
+    int32_t pid, tid; /* `tid` is set last, and cleared by whoever frees the seat */
     uint64_t region, region_end; /* not yet allocated */
     struct rt_queue output;
     struct rt_free_cache caches[RT_CACHED_CLASSES];

@@ -6,18 +6,17 @@
 enum {
     RT_LETTERS = 32,
     RT_LONGEST_ANSWER = 1024,
+    RT_PUBLIC_STAT_FIELDS = 23, /* after the name */
 };
 
 enum rt_question {
     /* The files of these names in /proc/PID, which anyone may read. */
     RT_ASK_COMM,
-    RT_ASK_CMDLINE,
     RT_ASK_STAT,
     RT_ASK_STATM,
     RT_FILE_QUESTIONS,
 
     RT_ASK_FOLLOW_EXEC = RT_FILE_QUESTIONS, /* the thread is about to call exec */
-    RT_ASK_FORGET_EXEC,                     /* and that failed */
     RT_ASK_FOLLOW_LOADER,                   /* it has loaded or unloaded libraries */
 };
 

@@ -132,6 +132,11 @@ void rt_emit(struct rt_context *context, uint64_t channel, rt_string text)
               RT_LITERAL(RT_MESSAGE_SIGNATURE));
 }
 
+void rt_command(struct rt_context *context, rt_string command)
+{
+    rt_emit(context, RT_CHANNEL_COMMAND, command);
+}
+
 void rt_exit(struct rt_context *context)
 {
     rt_stop(rt_root(context));

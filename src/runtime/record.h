@@ -15,6 +15,7 @@ enum rt_channel {
     RT_CHANNEL_OUTPUT,
     RT_CHANNEL_WARNING,
     RT_CHANNEL_COMMAND, /* system() */
+    RT_CHANNEL_ROTATION, /* switch_file() */
     RT_CHANNEL_COUNT,
 };
 
@@ -47,7 +48,8 @@ void rt_publish(struct rt_context *context);
 /* Whether the thread should let the tracer catch up. */
 bool rt_is_congested(const struct rt_context *context);
 
-/* These three are builtins. */
+/* Builtins. */
+void rt_command(struct rt_context *context, rt_string command);
 void rt_emit(struct rt_context *context, uint64_t channel, rt_string text);
 /* This handler runs to its end, but no other starts. */
 void rt_exit(struct rt_context *context);

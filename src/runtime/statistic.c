@@ -57,21 +57,15 @@ static uint64_t average(int64_t sum, uint64_t count)
     return sum < 0 ? -quotient : quotient;
 }
 
-static uint64_t raise(struct rt_context *context, rt_string message)
-{
-    rt_fail(context, message);
-    return 0;
-}
-
 uint64_t rt_statistic_extract(struct rt_context *context, const struct rt_variable *variable,
                               const struct rt_statistic *statistic, uint64_t extractor,
                               uint64_t bucket)
 {
     uint64_t count = statistic ? RT_READ(statistic->count) : 0;
     if (extractor == RT_BUCKET && bucket >= variable->histogram.buckets)
-        return raise(context, RT_LITERAL("the histogram has no such bucket"));
+        return rt_refuse(context, RT_LITERAL("the histogram has no such bucket"));
     if (!count && extractor != RT_COUNT && extractor != RT_SUM)
-        return raise(context, RT_LITERAL("the statistic is empty"));
+        return rt_refuse(context, RT_LITERAL("the statistic is empty"));
     if (!count)
         return 0;
 

@@ -38,6 +38,11 @@ RT_FAST int64_t rt_target(struct rt_context *context)
     return context->control->target;
 }
 
+RT_FAST uint64_t rt_in_target(struct rt_context *context)
+{
+    return !context->host;
+}
+
 RT_FAST uint64_t rt_cpu(struct rt_context *context)
 {
     uint32_t limit = 0;

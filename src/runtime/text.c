@@ -202,6 +202,11 @@ RT_FAST uint64_t rt_string_length(struct rt_context *context, rt_string string)
     return rt_length(string);
 }
 
+uint64_t rt_longest_string(struct rt_context *context)
+{
+    return rt_control(context)->max_string;
+}
+
 RT_FAST rt_string rt_substring(struct rt_context *context, rt_string string, int64_t start,
                                int64_t length)
 {
@@ -226,6 +231,14 @@ int64_t rt_find(struct rt_context *context, rt_string string, rt_string part)
         if (bytes[start] == wanted[0] && rt_same_bytes(bytes + start, wanted, length))
             return (int64_t)start;
     return -1;
+}
+
+rt_string rt_up_to_nul(struct rt_context *context, rt_string string)
+{
+    RT_LOOP (i, rt_length(string))
+        if (!rt_bytes(string)[i])
+            return rt_string_at(rt_address(string), i);
+    return string;
 }
 
 static rt_string note_of(const struct rt_context *context, uint64_t note)

@@ -69,11 +69,13 @@ void rt_scratch_init(struct rt_context *context, uint64_t address, uint64_t size
 
 /* Builtins. A substring is cut to fit, and is empty if it starts outside. */
 uint64_t rt_string_length(struct rt_context *context, rt_string string);
+uint64_t rt_longest_string(struct rt_context *context);
 rt_string rt_substring(struct rt_context *context, rt_string string, int64_t start, int64_t length);
 /* 0 outside the string. */
 uint64_t rt_byte_at(struct rt_context *context, rt_string string, uint64_t index);
 /* The offset of the first `part`, or -1. */
 int64_t rt_find(struct rt_context *context, rt_string string, rt_string part);
+rt_string rt_up_to_nul(struct rt_context *context, rt_string string);
 /* A note is a string that the thread keeps for itself, through calls and compaction. */
 void rt_write_note(struct rt_context *context, uint64_t note, rt_string string);
 rt_string rt_read_note(struct rt_context *context, uint64_t note);

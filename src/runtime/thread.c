@@ -57,17 +57,22 @@ bool rt_thread_begin(struct rt_context *context)
     context->record = 0;
     context->stack_floor = context->stack_top - rt_control(context)->stack_room;
     rt_block(context)->pid = (int32_t)context->pid;
+    rt_block(context)->busy = 0;
+    RT_BARRIER();
+    RT_WRITE(rt_block(context)->tid, (int32_t)context->tid);
     return true;
 }
 
+bool rt_thread_is_seated(const struct rt_context *context)
+{
+    return context->seat && RT_READ(own_seat(context)->tid) == context->tid;
+}
+
+/* The tracer may be doing the same for a thread that has died. */
 void rt_thread_end(struct rt_context *context)
 {
-    /* A thread can end in a signal handler that interrupted a hit. */
-    rt_unlock_all(context);
-    rt_block(context)->busy = 0;
-    rt_block(context)->pid = 0;
-    RT_BARRIER();
-    RT_WRITE(own_seat(context)->tid, 0);
+    if (rt_swap_if_equal((uint32_t *)&rt_block(context)->tid, (uint32_t)context->tid, 0))
+        rt_swap_if_equal((uint32_t *)&own_seat(context)->tid, (uint32_t)context->tid, 0);
 }
 
 struct rt_variable rt_records_variable(const struct rt_context *context)

@@ -1,1 +1,1 @@
-sources += files('effects.c', 'state.c', 'touches.c')
+sources += files('effects.c', 'state.c', 'timing.c', 'touches.c')

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('channels.c', 'explain.c', 'session.c')

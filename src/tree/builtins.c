@@ -12,11 +12,13 @@
 static const struct builtin builtins[] = {
     /* runtime/record.h */
     {"emit", VOID, {LONG, STRING}, BUILTIN_OUTPUT},
+    {"command", VOID, {STRING}, BUILTIN_OUTPUT | BUILTIN_COMMAND},
     {"exit", VOID, {VOID}, 0},
     {"abort", VOID, {VOID}, BUILTIN_FAILS},
 
     /* runtime/context.h */
     {"fail", VOID, {STRING}, BUILTIN_FAILS},
+    {"refuse", LONG, {STRING}, BUILTIN_PURE | BUILTIN_FAILS},
     {"tid", LONG, {VOID}, CONSTANT | BUILTIN_THREAD_ID},
     {"pid", LONG, {VOID}, CONSTANT},
 
@@ -24,6 +26,7 @@ static const struct builtin builtins[] = {
     {"identity", LONG, {LONG}, CONSTANT},
     {"thread_name", STRING, {VOID}, CONSTANT | BUILTIN_FAILS},
     {"target", LONG, {VOID}, CONSTANT},
+    {"in_target", LONG, {VOID}, CONSTANT},
     {"cpu", LONG, {VOID}, BUILTIN_PURE},
     {"cpu_time", LONG, {LONG}, BUILTIN_PURE},
     {"landmark", LONG, {LONG}, CONSTANT},
@@ -39,9 +42,11 @@ static const struct builtin builtins[] = {
 
     /* runtime/text.h */
     {"string_length", LONG, {STRING}, CONSTANT},
+    {"longest_string", LONG, {VOID}, CONSTANT},
     {"substring", STRING, {STRING, LONG, LONG}, CONSTANT},
     {"byte_at", LONG, {STRING, LONG}, CONSTANT},
     {"find", LONG, {STRING, STRING}, CONSTANT},
+    {"up_to_nul", STRING, {STRING}, CONSTANT},
     {"write_note", VOID, {LONG, STRING}, 0},
     {"read_note", STRING, {LONG}, BUILTIN_PURE | BUILTIN_FAILS},
 

@@ -19,6 +19,7 @@ enum builtin_trait {
     BUILTIN_READS_MEMORY = 1 << 4, /* needs the target's unmappings followed */
     BUILTIN_THREAD_ID = 1 << 5,    /* gives the thread's id: the key of per-thread state */
     BUILTIN_CLOCK = 1 << 6,        /* needs the clock kept calibrated */
+    BUILTIN_COMMAND = 1 << 7,      /* has the tracer run a command */
 };
 
 enum {

@@ -48,6 +48,7 @@ struct site {
             struct object *object;
             uint64_t address, semaphore; /* as linked; no semaphore is 0 */
             int32_t pid;                 /* only this process and its descendants; 0 for all */
+            bool is_entry;               /* of a function: it fires for calls, and not for loops */
             bool from_wildcard;          /* if it cannot be patched, that is only a warning */
         } code;
     };

@@ -202,13 +202,13 @@ struct handler {
     struct function *function; /* no parameters, no result, never called by another */
 };
 
-/* 0 means the default, which docs/limits.md gives. */
+/* For entries and actions, 0 means the default that docs/limits.md gives. */
 struct limits {
     uint64_t max_memory;
-    uint32_t max_string; /* in bytes, without a terminator */
-    uint32_t max_map_entries;
+    uint64_t max_string; /* in bytes, without a terminator */
+    uint64_t max_map_entries;
     uint64_t max_actions;
-    uint32_t max_nesting;
+    uint64_t max_nesting;
 };
 
 struct program {

@@ -10,7 +10,7 @@ enum {
 };
 
 struct arena {
-    GPtrArray *chunks;
+    GPtrArray *chunks, *tables;
     char *next;
     size_t room;
 };
@@ -19,11 +19,13 @@ struct arena *arena_new(void)
 {
     struct arena *arena = g_new0(struct arena, 1);
     arena->chunks = g_ptr_array_new_with_free_func(g_free);
+    arena->tables = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
     return arena;
 }
 
 void arena_free(struct arena *arena)
 {
+    g_ptr_array_unref(arena->tables);
     g_ptr_array_unref(arena->chunks);
     g_free(arena);
 }
@@ -88,4 +90,11 @@ void *arena_make_room(struct arena *arena, void *items, size_t count, size_t *ca
         return items;
     *capacity = MAX(FIRST_CAPACITY, 2 * count);
     return alloc_from(arena, *capacity * item_size, items, count * item_size);
+}
+
+GHashTable *arena_table(struct arena *arena, GHashFunc hash, GEqualFunc equal)
+{
+    GHashTable *table = g_hash_table_new(hash, equal);
+    g_ptr_array_add(arena->tables, table);
+    return table;
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct arena;
 typedef struct arena arena_t;
@@ -17,6 +19,9 @@ char *arena_strdup(struct arena *arena, const char *text);
 /* Copies exactly `length` bytes and adds a terminator. */
 char *arena_strndup(struct arena *arena, const char *text, size_t length);
 char *arena_printf(struct arena *arena, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* A table that is freed with the arena. */
+GHashTable *arena_table(struct arena *arena, GHashFunc hash, GEqualFunc equal);
 
 /* ARENA_NEW(arena, struct expr, .kind = EXPR_NUMBER) */
 #define ARENA_NEW(arena, type, ...) ((type *)arena_copy(arena, &(type){__VA_ARGS__}, sizeof(type)))

@@ -1,7 +1,8 @@
 /* Messages that point into a script: file, line, column, the source line and a caret. */
 #pragma once
 
-#include <glib.h>
+#include "util/arena.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,7 +12,9 @@ struct source {
     const char *name;
     const char *text; /* terminated */
     size_t length;
-    bool is_library; /* not the user's own: its errors are shown at the caller */
+    bool is_library; /* hottap's own: its errors are shown at the caller */
+    const uint32_t *line_starts;
+    size_t line_count;
 };
 
 /* A run of bytes in a source. With no source, a message has no position. */
@@ -21,7 +24,8 @@ struct span {
 };
 
 struct diagnostics {
-    FILE *stream;
+    FILE *stream; /* NULL only counts */
+    GHashTable *said; /* so that code which is compiled for many sites is faulted once */
     bool hide_warnings;       /* -w */
     bool warnings_are_errors; /* -W */
     unsigned errors, warnings;
@@ -39,3 +43,7 @@ void diag_note(struct diagnostics *diag, struct span span, const char *format, .
 
 /* Counts from 1. */
 unsigned span_line(struct span span);
+/* `text` must be terminated, and last as long as the arena. A byte-order mark is skipped. */
+const struct source *source_new(struct arena *arena, const char *name, const char *text, size_t length,
+                                bool is_library);
+void diag_clear(struct diagnostics *diag);

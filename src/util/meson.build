@@ -1,1 +1,1 @@
-sources += files('arena.c', 'error.c')
+sources += files('arena.c', 'diag.c', 'error.c', 'proc.c', 'suggest.c', 'thread.c')

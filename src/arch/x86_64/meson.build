@@ -1,1 +1,1 @@
-sources += files()
+sources += files('listing.c', 'operand.c', 'plan.c', 'registers.c', 'stub.c', 'syscalls.c')

@@ -11,13 +11,19 @@ struct stap_options {
     const char *const *global_values;   /* -G NAME=VALUE */
     const char *const *extra_scripts;   /* -E */
     const char *compatible;             /* the value of systemtap_v; NULL for the latest */
-    bool guru;                          /* only what conditionals see */
+    const char *system_folder;          /* of tapsets; may be NULL */
+    const char *runtime;                /* only what conditionals see; may be NULL */
+    bool guru;                          /* likewise */
     bool skip_bad_variables;
     struct limits limits;
 };
 
 /* The version of the language that is understood. */
 #define STAP_LANGUAGE_LEVEL "5.6"
+
+enum {
+    STAP_LARGEST_SCRIPT = 4 << 20,
+};
 
 struct stap_script;
 

@@ -5,10 +5,12 @@
 #include "runtime/text.h"
 
 #include <asm/prctl.h>
+#include <linux/errno.h>
 #include <linux/mman.h>
 
 enum {
     SIGNAL_ROOM = 256 * 1024, /* the program's signal handlers may land on a handler's stack */
+    EVICTION_TRIES = 4,
     SET_MASK = 2,
     UNSETTLED = 0,
     SETTLING,
@@ -46,10 +48,10 @@ static uint64_t set_signal_mask(uint64_t mask)
 static void forget_parent(void)
 {
     /* The fork may have come in the middle of a hit, or of another thread's mremap. */
-    for (struct rt_lodging *lodging = rt_guest.lodgings; lodging; lodging = lodging->next)
+    for (struct rt_lodging *lodging = rt_guest.lodgings; lodging; lodging = lodging->next) {
         lodging->tenant = lodging->tenant && !lodging->context.ready ? UINT32_MAX : 0;
-    for (struct rt_lodging *lodging = rt_guest.lodgings; lodging; lodging = lodging->next)
         lodging->context.reading = false;
+    }
     if (rt_guest.heap_requested > rt_guest.heap_mapped)
         RT_SYSCALL(__NR_munmap, rt_guest.heap + rt_guest.heap_mapped,
                    rt_guest.heap_requested - rt_guest.heap_mapped);
@@ -78,6 +80,35 @@ static struct rt_lodging *take_over(uint32_t tenant, uint32_t successor)
     for (struct rt_lodging *lodging = RT_READ(rt_guest.lodgings); lodging; lodging = lodging->next)
         if (RT_READ(lodging->tenant) == tenant && rt_swap_if_equal(&lodging->tenant, tenant, successor))
             return lodging;
+    return NULL;
+}
+
+static void give_up(struct rt_lodging *lodging)
+{
+    rt_thread_end(&lodging->context);
+    lodging->context.ready = NULL;
+}
+
+/*
+ * A thread's end is not hooked, since some libraries free its stack first. Each newcomer looks at a
+ * few tenants instead, which keeps the lodgings within a small multiple of the living threads.
+ */
+static struct rt_lodging *evict_dead(uint32_t successor)
+{
+    RT_LOOP (try, EVICTION_TRIES) {
+        struct rt_lodging *lodging = RT_READ(rt_guest.next_suspect);
+        if (!lodging && !(lodging = RT_READ(rt_guest.lodgings)))
+            break;
+        RT_WRITE(rt_guest.next_suspect, lodging->next);
+        uint32_t tenant = RT_READ(lodging->tenant);
+        const struct rt_context *context = &lodging->context;
+        if (RT_READ(context->ready) && RT_READ(context->tid) == tenant &&
+            RT_SYSCALL(__NR_tgkill, context->pid, tenant, 0) == -ESRCH &&
+            rt_swap_if_equal(&lodging->tenant, tenant, successor)) {
+            give_up(lodging);
+            return lodging;
+        }
+    }
     return NULL;
 }
 
@@ -128,9 +159,9 @@ static struct rt_context *find_context(void)
     rt_guest_settle();
     uint32_t tid = (uint32_t)RT_SYSCALL(__NR_gettid);
     struct rt_lodging *lodging = take_over(tid, tid);
-    if (lodging)
+    if (lodging && rt_thread_is_seated(&lodging->context))
         return &lodging->context;
-    if (!(lodging = take_over(0, tid)) && !(lodging = build_lodging(tid)))
+    if (!lodging && !(lodging = take_over(0, tid)) && !(lodging = evict_dead(tid)) && !(lodging = build_lodging(tid)))
         return NULL;
     if (move_in(lodging))
         return &lodging->context;
@@ -166,7 +197,7 @@ void rt_guest_leave(void)
     /* In a signal handler above a hit, the lodging is in use. The tracer frees what it holds. */
     if (lodging && lodging->context.ready) {
         rt_guest_turn_stranger();
-        rt_thread_end(&lodging->context);
+        give_up(lodging);
         RT_WRITE(lodging->tenant, 0);
     }
     set_signal_mask(mask);

@@ -40,6 +40,7 @@ struct rt_guest {
     bool can_write_gs;
 
     struct rt_lodging *lodgings; /* never shrinks */
+    struct rt_lodging *next_suspect;
     uint64_t heap_requested;
     struct rt_context stranger;
     struct rt_unforked unforked;

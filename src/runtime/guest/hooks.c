@@ -5,7 +5,10 @@
 #include "runtime/heap.h"
 #include "runtime/os.h"
 
+#include <asm/stat.h>
+#include <linux/fcntl.h>
 #include <linux/mman.h>
+#include <linux/stat.h>
 
 /* Above the saved frame pointer and the return address. */
 #define OWN_FRAME() ((const uint64_t *)__builtin_frame_address(0) + 2)
@@ -58,6 +61,18 @@ static void tell_tracer(enum rt_question question)
         rt_discard_letter(letter);
 }
 
+/* A search of PATH tries files that are not there, and ptrace would deny a program its rights. */
+static bool is_worth_following(const uint64_t *frame)
+{
+    bool at = frame[RT_FRAME_SITE] == __NR_execveat;
+    uint64_t path = frame[at ? RT_FRAME_RSI : RT_FRAME_RDI];
+    struct stat file;
+    file.st_mode = 0;
+    return RT_SYSCALL(__NR_newfstatat, at ? (int)frame[RT_FRAME_RDI] : AT_FDCWD, path, &file, AT_EMPTY_PATH) == 0 &&
+           !(file.st_mode & (S_ISUID | S_ISGID)) &&
+           (at || RT_SYSCALL(__NR_getxattr, path, "security.capability") < 0);
+}
+
 void rt_before_call(void)
 {
     const uint64_t *frame = OWN_FRAME();
@@ -66,10 +81,10 @@ void rt_before_call(void)
         rt_guest_settle();
         rt_guest_turn_stranger();
     }
-    if (kind == RT_CALL_EXIT || kind == RT_CALL_EXEC)
+    if (kind == RT_CALL_EXEC && is_worth_following(frame)) {
         rt_guest_leave();
-    if (kind == RT_CALL_EXEC)
         tell_tracer(RT_ASK_FOLLOW_EXEC);
+    }
     if (kind == RT_CALL_UNMAP && may_unmap(frame))
         begin_unmapping(frame);
 }
@@ -81,8 +96,6 @@ void rt_after_call(void)
     /* Again, since a signal handler may have hit a probe just before the call. */
     if (kind == RT_CALL_CLONE && !frame[RT_FRAME_RAX])
         rt_guest_turn_stranger();
-    if (kind == RT_CALL_EXEC)
-        tell_tracer(RT_ASK_FORGET_EXEC);
     if (kind == RT_CALL_UNMAP && may_unmap(frame))
         rt_end_unmapping();
 }

@@ -9,7 +9,6 @@
 enum rt_call_kind {
     RT_CALL_OTHER,
     RT_CALL_CLONE,
-    RT_CALL_EXIT,
     RT_CALL_EXEC,
     RT_CALL_UNMAP,
 };
@@ -26,9 +25,6 @@ static inline enum rt_call_kind rt_kind_of_call(uint64_t number)
     case __NR_fork:
     case __NR_vfork:
         return RT_CALL_CLONE;
-    case __NR_exit:
-    case __NR_exit_group:
-        return RT_CALL_EXIT;
     case __NR_execve:
     case __NR_execveat:
         return RT_CALL_EXEC;

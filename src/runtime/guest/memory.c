@@ -126,6 +126,10 @@ uint64_t rt_read_integer_slowly(struct rt_context *context, uint64_t address, ui
 {
     uint64_t value = 0;
     read_memory(context, (uint8_t *)&value, address, rt_min(size, sizeof value), false);
+    if (context->fault == RT_FAULT_ERROR && context->control->skips_bad_reads) {
+        context->fault = RT_FAULT_NONE;
+        return 0;
+    }
     return value;
 }
 

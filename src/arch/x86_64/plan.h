@@ -1,0 +1,59 @@
+/*
+ * Decides how each hook in an object is reached. One planner has them all, since they can overlap.
+ *
+ * A window is a run of whole instructions that control enters only at the first. They are copied to
+ * a stub, with the hooks between them, and the window's first bytes become a jump to the stub.
+ */
+#pragma once
+
+#include "arch/x86_64/listing.h"
+
+/* At one address they run in this order. */
+enum hook_kind {
+    HOOK_ENTRY, /* a handler, once for each call of the function that starts here */
+    HOOK_HANDLER,
+    HOOK_SYSCALL,
+    HOOK_LAST_UNMAP, /* a thread frees its own stack, so nothing can be called afterwards */
+    HOOK_LOOP_BACK,  /* the planner's own: a branch to a function's entry that is no call */
+};
+
+enum route {
+    ROUTE_NONE,
+    ROUTE_JUMP,
+    ROUTE_HOP, /* a short jump to a long one in nearby padding */
+    ROUTE_PUN, /* only a jump's first byte; the four that follow stay, and decide where it leads */
+};
+
+struct hook {
+    enum hook_kind kind;
+    uint64_t address;
+    uint64_t entry, frame_slots; /* of the handler */
+    uint64_t site;               /* for RT_FRAME_SITE */
+    int64_t call_number;         /* of a system call, or -1 for any */
+
+    /* Set by the planner. */
+    enum route route;
+    const char *refusal; /* with ROUTE_NONE */
+    uint64_t resolved;   /* the address of the instruction that it comes before */
+    bool saves_flags;
+};
+
+struct window {
+    uint64_t start, end;
+    enum route route;
+    uint64_t via;       /* the padding of a hop, or where a pun leads */
+    bool guards_next;   /* the system call at `end` is hooked too */
+    uint64_t live_end;  /* the rest is padding */
+};
+
+struct patch_plan {
+    struct listing *listing;
+    VEC(struct hook *) hooks;   /* by resolved address, once planned */
+    VEC(struct window) windows; /* by address */
+    bool hooks_unmappings;
+};
+
+/* Adds hooks for the system calls that can start threads and programs, and if asked unmap memory. */
+void plan_add_syscalls(struct arena *arena, struct patch_plan *plan);
+void plan_windows(struct arena *arena, struct patch_plan *plan);
+const char *route_description(enum route route);

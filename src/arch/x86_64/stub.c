@@ -1,0 +1,380 @@
+#include "arch/x86_64/stub.h"
+
+#include "runtime/guest/hooks.h"
+
+#include <string.h>
+
+enum {
+    RED_ZONE = 128,
+    STUB_ALIGNMENT = 16,
+    RAX = 0,
+    RSP = 4,
+    JUMP = 0xe9,
+    SHORT_JUMP = 0xeb,
+    CALL = 0xe8,
+    TRAP = 0xcc,
+};
+
+struct writer {
+    struct arena *arena;
+    const struct stub_request *request;
+    struct stubs *stubs;
+    GHashTable *past_entry; /* where a loop back to each function's entry goes */
+    size_t next_hook;
+};
+
+#define EMIT(writer, ...) emit(writer, (const uint8_t[]){__VA_ARGS__}, sizeof(const uint8_t[]){__VA_ARGS__})
+
+static void emit(struct writer *writer, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        VEC_PUSH(writer->arena, &writer->stubs->code, ((const uint8_t *)bytes)[i]);
+}
+
+static uint64_t here(const struct writer *writer)
+{
+    return writer->request->address + writer->stubs->code.count;
+}
+
+static void emit_32(struct writer *writer, uint64_t value)
+{
+    emit(writer, &value, sizeof(uint32_t));
+}
+
+static bool reaches(uint64_t from, uint64_t to)
+{
+    return (int64_t)(to - from) == (int32_t)(to - from);
+}
+
+static void put_distance(struct writer *writer, uint8_t *place, uint64_t from, uint64_t to)
+{
+    writer->stubs->out_of_reach |= !reaches(from, to);
+    memcpy(place, &(uint32_t){(uint32_t)(to - from)}, sizeof(uint32_t));
+}
+
+static void emit_distance(struct writer *writer, uint64_t to)
+{
+    uint8_t distance[sizeof(uint32_t)];
+    put_distance(writer, distance, here(writer) + sizeof distance, to);
+    emit(writer, distance, sizeof distance);
+}
+
+static void emit_jump(struct writer *writer, uint64_t to)
+{
+    EMIT(writer, JUMP);
+    emit_distance(writer, to);
+}
+
+static void emit_call(struct writer *writer, uint64_t offset)
+{
+    uint64_t to = writer->request->image + offset;
+    if (writer->request->address && reaches(here(writer) + LONGEST_PATCH, to)) {
+        EMIT(writer, CALL);
+        emit_distance(writer, to);
+        return;
+    }
+    EMIT(writer, 0xff, 0x15, 2, 0, 0, 0, SHORT_JUMP, sizeof to); /* call *2(%rip) */
+    emit(writer, &to, sizeof to);
+}
+
+/* The ModRM byte and what follows it, for `offset`(%rsp). */
+static void emit_on_stack(struct writer *writer, uint8_t reg, int64_t offset)
+{
+    bool is_short = offset == (int8_t)offset;
+    EMIT(writer, (uint8_t)((is_short ? 0x44 : 0x84) | (reg & 7) << 3), 0x24);
+    emit(writer, &offset, is_short ? 1 : sizeof(int32_t));
+}
+
+static void emit_wide(struct writer *writer, uint8_t opcode, uint8_t reg, int64_t offset)
+{
+    EMIT(writer, reg < 8 ? 0x48 : 0x4c, opcode);
+    emit_on_stack(writer, reg, offset);
+}
+
+#define STORE(writer, reg, offset) emit_wide(writer, 0x89, reg, offset)
+#define LOAD(writer, reg, offset) emit_wide(writer, 0x8b, reg, offset)
+#define MOVE_STACK(writer, distance) emit_wide(writer, 0x8d, RSP, distance) /* lea keeps the flags */
+
+static void store_constant(struct writer *writer, uint64_t value, int64_t offset)
+{
+    emit_wide(writer, 0xc7, 0, offset);
+    emit_32(writer, value);
+    if (!reaches(0, value)) {
+        EMIT(writer, 0xc7);
+        emit_on_stack(writer, 0, offset + 4);
+        emit_32(writer, value >> 32);
+    }
+}
+
+static void fill_slot(struct writer *writer, const struct hook *hook, enum rt_frame_slot slot, int64_t frame_size)
+{
+    static const uint8_t registers[RT_FRAME_XMM0] = {
+        [RT_FRAME_RAX] = 0,  [RT_FRAME_RCX] = 1,  [RT_FRAME_RDX] = 2,  [RT_FRAME_RBX] = 3,  [RT_FRAME_RBP] = 5,
+        [RT_FRAME_RSI] = 6,  [RT_FRAME_RDI] = 7,  [RT_FRAME_R8] = 8,   [RT_FRAME_R9] = 9,   [RT_FRAME_R10] = 10,
+        [RT_FRAME_R11] = 11, [RT_FRAME_R12] = 12, [RT_FRAME_R13] = 13, [RT_FRAME_R14] = 14, [RT_FRAME_R15] = 15,
+    };
+    int64_t offset = 8 * (int64_t)slot;
+    uint64_t bias = writer->request->bias;
+    if (slot == RT_FRAME_SITE || slot == RT_FRAME_BIAS || slot == RT_FRAME_RIP) {
+        store_constant(writer, slot == RT_FRAME_SITE ? hook->site : slot == RT_FRAME_BIAS ? bias : bias + hook->address, offset);
+    } else if (slot == RT_FRAME_RSP) {
+        EMIT(writer, 0x50); /* push %rax */
+        emit_wide(writer, 0x8d, RAX, 8 + frame_size);
+        STORE(writer, RAX, 8 + offset);
+        EMIT(writer, 0x58);
+    } else if (slot >= RT_FRAME_XMM0) {
+        uint8_t number = (uint8_t)(slot - RT_FRAME_XMM0);
+        EMIT(writer, 0x66, number < 8 ? 0x40 : 0x44, 0x0f, 0xd6); /* movq */
+        emit_on_stack(writer, number, offset);
+    } else {
+        STORE(writer, registers[slot], offset);
+    }
+}
+
+/* Gives its size, with the red zone. Its two top words are for the flags, if they are saved. */
+static int64_t open_frame(struct writer *writer, const struct hook *hook)
+{
+    int64_t slots = hook->frame_slots ? 64 - __builtin_clzll(hook->frame_slots) : 0;
+    int64_t size = RED_ZONE + 8 * (slots + (hook->saves_flags ? 2 : 0));
+    MOVE_STACK(writer, -size);
+    for (enum rt_frame_slot slot = 0; slot < slots; slot++)
+        if (hook->frame_slots >> slot & 1)
+            fill_slot(writer, hook, slot, size);
+    return size;
+}
+
+static void call_in_frame(struct writer *writer, uint64_t entry, int64_t frame_size, bool saves_flags)
+{
+    int64_t flags = frame_size - RED_ZONE - 8, saved_rax = flags - 8;
+    if (saves_flags) {
+        STORE(writer, RAX, saved_rax);
+        EMIT(writer, 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto %al. popf would be far slower */
+        STORE(writer, RAX, flags);
+    }
+    emit_call(writer, entry);
+    if (saves_flags) {
+        LOAD(writer, RAX, flags);
+        EMIT(writer, 0x04, 0x7f, 0x9e); /* add $127, %al; sahf */
+        LOAD(writer, RAX, saved_rax);
+    }
+}
+
+static void emit_handler(struct writer *writer, const struct hook *hook)
+{
+    int64_t size = open_frame(writer, hook);
+    call_in_frame(writer, hook->entry, size, hook->saves_flags);
+    MOVE_STACK(writer, size);
+}
+
+static void emit_syscall(struct writer *writer)
+{
+    EMIT(writer, 0x0f, 0x05);
+}
+
+/* The child may come back on another stack, so no frame lasts across the call. */
+static void emit_clone(struct writer *writer)
+{
+    struct hook hook = {.entry = writer->request->before_call, .frame_slots = RT_CALL_SLOTS, .site = __NR_clone, .saves_flags = true};
+    emit_handler(writer, &hook);
+    emit_syscall(writer);
+    hook.entry = writer->request->after_call;
+    emit_handler(writer, &hook);
+}
+
+static void emit_other_call(struct writer *writer, bool keeps_stack)
+{
+    int64_t size = open_frame(writer, &(struct hook){.frame_slots = RT_CALL_SLOTS, .saves_flags = true});
+    EMIT(writer, 0x89, 0xc1); /* mov %eax, %ecx; the call clobbers that anyway */
+    STORE(writer, 1, 8 * (int64_t)RT_FRAME_SITE);
+    call_in_frame(writer, writer->request->before_call, size, true);
+    if (keeps_stack)
+        emit_syscall(writer);
+    call_in_frame(writer, writer->request->after_call, size, true);
+    MOVE_STACK(writer, size);
+    if (!keeps_stack)
+        emit_syscall(writer);
+}
+
+/* Gives where the distance of a jump that is yet to be aimed ends. */
+static size_t emit_open_jump(struct writer *writer)
+{
+    EMIT(writer, JUMP, 0, 0, 0, 0);
+    return writer->stubs->code.count;
+}
+
+static void aim_here(struct writer *writer, size_t jump)
+{
+    put_distance(writer, writer->stubs->code.items + jump - sizeof(uint32_t), jump, writer->stubs->code.count);
+}
+
+/* Gives an open jump that is taken if %eax is among the clones, or the other hooked calls. */
+static size_t emit_number_test(struct writer *writer, bool for_clones)
+{
+    size_t branches[RT_CALL_LIMIT], count = 0;
+    EMIT(writer, 0x89, 0xc1); /* mov %eax, %ecx */
+    for (int64_t number = 0, subtracted = 0; number < RT_CALL_LIMIT; number++) {
+        enum rt_call_kind kind = rt_kind_of_call((uint64_t)number);
+        if (kind == RT_CALL_OTHER || (kind == RT_CALL_CLONE) != for_clones || (kind == RT_CALL_UNMAP && !writer->request->plan->hooks_unmappings))
+            continue;
+        EMIT(writer, 0x8d, 0x89); /* lea N(%rcx), %ecx; jrcxz: a comparison that keeps the flags */
+        emit_32(writer, (uint64_t)(subtracted - number));
+        EMIT(writer, 0xe3, 0);
+        branches[count++] = writer->stubs->code.count;
+        subtracted = number;
+    }
+    EMIT(writer, SHORT_JUMP, LONGEST_PATCH);
+    for (size_t i = 0; i < count; i++) {
+        g_assert(writer->stubs->code.count - branches[i] <= INT8_MAX);
+        writer->stubs->code.items[branches[i] - 1] = (uint8_t)(writer->stubs->code.count - branches[i]);
+    }
+    return emit_open_jump(writer);
+}
+
+static void add_move(struct writer *writer, uint64_t address, bool is_bare_call)
+{
+    VEC_PUSH(writer->arena, &writer->stubs->moves, (struct move){writer->request->bias + address, here(writer), is_bare_call});
+}
+
+/* A call that turns out not to be hooked is made at its own address, if that is still intact. */
+static void emit_hooked_syscall(struct writer *writer, const struct hook *hook, bool is_intact)
+{
+    if (hook->call_number >= 0) {
+        if (rt_kind_of_call((uint64_t)hook->call_number) == RT_CALL_CLONE)
+            emit_clone(writer);
+        else
+            emit_other_call(writer, hook->kind != HOOK_LAST_UNMAP);
+        return;
+    }
+    size_t to_clone = emit_number_test(writer, true), to_other = emit_number_test(writer, false);
+    if (is_intact) {
+        emit_jump(writer, writer->request->bias + hook->address);
+    } else {
+        add_move(writer, hook->address, true);
+        emit_syscall(writer);
+    }
+    size_t unhooked = emit_open_jump(writer);
+    aim_here(writer, to_clone);
+    emit_clone(writer);
+    size_t cloned = emit_open_jump(writer);
+    aim_here(writer, to_other);
+    emit_other_call(writer, true);
+    aim_here(writer, unhooked);
+    aim_here(writer, cloned);
+}
+
+/* A call pushes its own return address, so that unwinders and the callee see what they would have. */
+static void emit_moved(struct writer *writer, const struct instruction *instruction, uint64_t target)
+{
+    uint64_t next = writer->request->bias + instruction->address + instruction->length;
+    if (instruction->flow == FLOW_CALL) {
+        MOVE_STACK(writer, -8);
+        store_constant(writer, next, 0);
+    }
+    if (instruction->target) {
+        if (instruction->flow == FLOW_BRANCH)
+            EMIT(writer, 0x0f, 0x80 | instruction->condition);
+        else
+            EMIT(writer, JUMP);
+        emit_distance(writer, target);
+        return;
+    }
+    emit(writer, object_bytes(listing_object(writer->request->plan->listing), instruction->address, &(size_t){0}), instruction->length);
+    uint8_t *copy = writer->stubs->code.items + writer->stubs->code.count - instruction->length;
+    if (instruction->flow == FLOW_CALL)
+        copy[instruction->modrm] += 2 << 3; /* FF /2 becomes FF /4 */
+    if (instruction->displacement) {
+        int32_t distance;
+        memcpy(&distance, copy + instruction->displacement, sizeof distance);
+        put_distance(writer, copy + instruction->displacement, here(writer), next + (uint64_t)(int64_t)distance);
+    }
+}
+
+static const struct hook *take_hook(struct writer *writer, uint64_t address, enum hook_kind last_kind)
+{
+    const struct patch_plan *plan = writer->request->plan;
+    while (writer->next_hook < plan->hooks.count) {
+        const struct hook *hook = plan->hooks.items[writer->next_hook];
+        if (hook->resolved > address || (hook->resolved == address && hook->kind > last_kind))
+            break;
+        writer->next_hook++;
+        if (hook->resolved == address && hook->route && (hook->kind > HOOK_HANDLER || writer->request->applies(writer->request->data, hook)))
+            return hook;
+    }
+    return NULL;
+}
+
+static void emit_instruction(struct writer *writer, const struct instruction *instruction, bool is_intact)
+{
+    uint64_t address = instruction->address, target = writer->request->bias + instruction->target;
+    const struct hook *hook;
+    add_move(writer, address, false);
+    bool is_entry = false;
+    for (; (hook = take_hook(writer, address, HOOK_ENTRY)); is_entry = true)
+        emit_handler(writer, hook);
+    if (is_entry)
+        g_hash_table_insert(writer->past_entry, (void *)address, (void *)here(writer));
+    while ((hook = take_hook(writer, address, HOOK_HANDLER)))
+        emit_handler(writer, hook);
+    hook = take_hook(writer, address, HOOK_LOOP_BACK);
+    if (hook && hook->kind != HOOK_LOOP_BACK) {
+        emit_hooked_syscall(writer, hook, is_intact);
+        return;
+    }
+    if (hook && g_hash_table_contains(writer->past_entry, (void *)hook->entry))
+        target = (uint64_t)g_hash_table_lookup(writer->past_entry, (void *)hook->entry);
+    if (instruction->is_syscall)
+        add_move(writer, address, true);
+    if (!instruction->is_filler)
+        emit_moved(writer, instruction, target);
+}
+
+static void add_patch(struct writer *writer, uint64_t address, uint8_t opcode, uint8_t length, uint64_t to)
+{
+    struct patch patch = {.address = writer->request->bias + address, .length = length, .patched = {opcode}};
+    memcpy(patch.original, object_bytes(listing_object(writer->request->plan->listing), address, &(size_t){0}), length);
+    if (length > 1)
+        put_distance(writer, patch.patched + 1, patch.address + length, to);
+    VEC_PUSH(writer->arena, &writer->stubs->patches, patch);
+}
+
+static void add_route(struct writer *writer, const struct window *window, uint64_t stub)
+{
+    uint64_t via = writer->request->bias + window->via;
+    if (window->route == ROUTE_PUN) {
+        struct landing landing = {via, {0xff, 0x25}, writer->request->bias + window->start, window->live_end + window->guards_next - window->start}; /* jmp *0(%rip) */
+        memcpy(landing.code + LANDING_SIZE - sizeof stub, &stub, sizeof stub);
+        VEC_PUSH(writer->arena, &writer->stubs->landings, landing);
+        add_patch(writer, window->start, JUMP, 1, via);
+        return;
+    }
+    add_patch(writer, window->route == ROUTE_HOP ? window->via : window->start, JUMP, LONGEST_PATCH, stub);
+    if (window->route == ROUTE_HOP) {
+        add_patch(writer, window->start, SHORT_JUMP, 2, via);
+        VEC_PUSH(writer->arena, &writer->stubs->moves, (struct move){writer->request->bias + window->start, via});
+    }
+}
+
+static void emit_window(struct writer *writer, const struct window *window)
+{
+    struct listing *listing = writer->request->plan->listing;
+    while (writer->stubs->code.count % STUB_ALIGNMENT)
+        EMIT(writer, TRAP);
+    add_route(writer, window, here(writer));
+    uint64_t address = window->start;
+    while (address < window->live_end + window->guards_next) {
+        const struct instruction *instruction = listing_at(listing, address);
+        emit_instruction(writer, instruction, address == window->live_end);
+        address += instruction->length;
+    }
+    emit_jump(writer, writer->request->bias + address);
+}
+
+struct stubs stubs_write(struct arena *arena, const struct stub_request *request)
+{
+    struct stubs stubs = {0};
+    g_autoptr(GHashTable) past_entry = g_hash_table_new(NULL, NULL);
+    struct writer writer = {arena, request, &stubs, past_entry, 0};
+    VEC_EACH (window, &request->plan->windows)
+        emit_window(&writer, &window);
+    return stubs;
+}

@@ -1,0 +1,40 @@
+/* The executables and libraries that targets load, and the patches planned for each. */
+#pragma once
+
+#include "arch/x86_64/plan.h"
+#include "codegen/code.h"
+#include "process/maps.h"
+
+struct catalog {
+    struct arena *arena;
+    GHashTable *objects; /* by device and inode */
+    GHashTable *plans;   /* by object */
+    GHashTable *sites;   /* likewise */
+    const struct program *program;
+    const struct code *code;
+};
+
+/* An object in one process. */
+struct loaded_object {
+    struct object *object; /* NULL if it cannot be opened, */
+    const char *problem;   /* for this reason */
+    uint64_t bias;
+    bool is_executable;
+};
+
+typedef VEC(struct loaded_object) loaded_object_list;
+
+/* The site number of the hook that tells of libraries coming and going. */
+#define LOADER_SITE UINT64_MAX
+#define LOADER_EVENT_SYMBOL "_dl_debug_state"
+
+struct catalog *catalog_new(struct arena *arena);
+void catalog_free(struct catalog *catalog);
+/* Equal files are one object. `name` is what messages call it. */
+struct object *catalog_open(struct catalog *catalog, const char *path, const char *name, GError **error);
+loaded_object_list catalog_loaded(struct catalog *catalog, const struct maps *maps);
+
+void catalog_set_program(struct catalog *catalog, const struct program *program, const struct code *code);
+const struct patch_plan *catalog_plan(struct catalog *catalog, struct object *object);
+/* Gives NULL if the program has no sites in it. */
+const site_list *catalog_sites(const struct catalog *catalog, const struct object *object);

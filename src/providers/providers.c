@@ -1,0 +1,7 @@
+#include "providers/provider.h"
+
+extern const struct provider lifecycle_provider, timer_provider, marker_provider, function_provider;
+
+const struct provider *const providers[] = {
+    &lifecycle_provider, &timer_provider, &marker_provider, &function_provider, NULL,
+};

@@ -1,0 +1,15 @@
+standard_library_files = files(
+  'ansi.stp',
+  'context.stp',
+  'control.stp',
+  'indent.stp',
+  'macros.stpm',
+  'memory.stp',
+  'names.stp',
+  'numbers.stp',
+  'queue.stp',
+  'registers.stp',
+  'stopwatch.stp',
+  'string.stp',
+  'time.stp',
+)
