@@ -23,7 +23,7 @@ enum {
     STACK_PER_NODE = 48,
     RUNTIME_STACK = 16 * 1024,
     RECURSION_STACK = 1024 * 1024,
-    OWN_STACK_PARAMETERS = 6,
+    GS_ADDRESS_SPACE = 256,
 };
 
 enum {
@@ -85,13 +85,15 @@ static void run_passes(LLVMModuleRef module, LLVMTargetMachineRef machine, const
 static void call_on_own_stack(const struct unit *unit, LLVMValueRef call)
 {
     LLVMPositionBuilderBefore(unit->builder, call);
-    LLVMValueRef arguments[OWN_STACK_PARAMETERS];
     unsigned count = LLVMGetNumArgOperands(call);
-    g_assert(count < OWN_STACK_PARAMETERS);
-    for (unsigned i = 0; i < OWN_STACK_PARAMETERS; i++)
-        arguments[i] = i < count ? LLVMGetOperand(call, i) : LLVMGetUndef(unit->word);
-    arguments[OWN_STACK_PARAMETERS - 1] = LLVMGetCalledValue(call);
-    LLVMValueRef result = call_runtime_with(unit, "on_own_stack", arguments, OWN_STACK_PARAMETERS);
+    g_assert(count < RT_CALL_WORDS);
+    for (unsigned i = 0; i <= count; i++) {
+        size_t offset = offsetof(struct rt_context, call) + sizeof(uint64_t) * (i < count ? i : RT_CALL_WORDS - 1);
+        LLVMValueRef place = LLVMConstIntToPtr(word_constant(unit, offset), LLVMPointerTypeInContext(unit->llvm, GS_ADDRESS_SPACE));
+        LLVMValueRef word = i < count ? LLVMGetOperand(call, i) : LLVMGetCalledValue(call);
+        LLVMSetVolatile(LLVMBuildStore(unit->builder, convert_value(unit, word, unit->word), place), true);
+    }
+    LLVMValueRef result = call_runtime_with(unit, "on_own_stack", NULL, 0);
     if (LLVMGetFirstUse(call))
         LLVMReplaceAllUsesWith(call, convert_value(unit, result, LLVMTypeOf(call)));
     LLVMInstructionEraseFromParent(call);
@@ -100,8 +102,7 @@ static void call_on_own_stack(const struct unit *unit, LLVMValueRef call)
 /* So a tuned handler saves only the registers that it uses, and needs little of the stack. */
 static void divert_calls(const struct unit *unit)
 {
-    LLVMTypeRef parameters[] = {unit->word, unit->word, unit->word, unit->word, unit->word, unit->pointer};
-    LLVMValueRef switcher = LLVMAddFunction(unit->module, "rt_on_own_stack", LLVMFunctionType(unit->word, parameters, OWN_STACK_PARAMETERS, false));
+    LLVMValueRef switcher = LLVMAddFunction(unit->module, "rt_on_own_stack", LLVMFunctionType(unit->word, NULL, 0, false));
     LLVMSetFunctionCallConv(switcher, LLVMPreserveMostCallConv);
     LLVMSetVisibility(switcher, LLVMHiddenVisibility);
 

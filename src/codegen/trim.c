@@ -24,6 +24,14 @@ static void add(LLVMValueRef function, const char *attribute)
                             LLVMCreateEnumAttribute(LLVMGetGlobalContext(), kind_of(attribute), 0));
 }
 
+/* Clang aligns arrays for vector instructions, which would have a handler realign its stack. */
+static void align_to_words(LLVMValueRef function)
+{
+    for (LLVMValueRef step = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); step; step = LLVMGetNextInstruction(step))
+        if (LLVMIsAAllocaInst(step) && LLVMGetAlignment(step) > sizeof(uint64_t))
+            LLVMSetAlignment(step, sizeof(uint64_t));
+}
+
 static void trim(LLVMModuleRef module)
 {
     for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
@@ -31,6 +39,7 @@ static void trim(LLVMModuleRef module)
             continue;
         if (has(function, "hot") || LLVMGetLinkage(function) == LLVMInternalLinkage) {
             add(function, "alwaysinline");
+            align_to_words(function);
             continue;
         }
         /* The passes turn these into declarations. */

@@ -16,6 +16,7 @@ struct job {
     const struct installer *installer;
     const struct catalog *catalog;
     struct journal journal;
+    GHashTable *landing_pages; /* that pairs have chosen */
 };
 
 typedef VEC(struct entry) entry_list;
@@ -36,6 +37,16 @@ static bool hook_applies(void *data, const struct hook *hook)
 {
     const struct job *job = data;
     return hook->site == LOADER_SITE || site_applies(job, job->catalog->program->sites.items[hook->site]);
+}
+
+static bool can_land(void *data, uint64_t address, bool takes)
+{
+    struct job *job = data;
+    uint64_t page = address & -(uint64_t)RT_PAGE;
+    if (!job->landing_pages)
+        job->landing_pages = arena_table(job->tracee->arena, NULL, NULL);
+    return address + LANDING_SIZE <= page + RT_PAGE && !g_hash_table_contains(job->landing_pages, (void *)page) &&
+           maps_is_free(&job->tracee->maps, page, RT_PAGE) && (!takes || g_hash_table_add(job->landing_pages, (void *)page));
 }
 
 static bool write_or_fail(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size, GError **error)
@@ -125,14 +136,18 @@ static bool add_area(struct job *job, const struct loaded_object *loaded, const 
             return fail(error, "the code of %s in process %d differs from the file at 0x%" PRIx64 "; another tracer or a debugger may have patched it",
                         loaded->object->path, tracee->pid, window.start);
     struct stub_request request = {plan, loaded->bias, 0, job->journal.anchor.image, image_symbol(image, "rt_before_call"),
-                                   image_symbol(image, "rt_after_call"), hook_applies, job};
+                                   image_symbol(image, "rt_after_call"), hook_applies, can_land, job, arena_table(tracee->arena, NULL, NULL)};
     struct stubs stubs = stubs_write(tracee->arena, &request);
     entry_list entries = {0};
     g_autoptr(GHashTable) skipped = g_hash_table_new(NULL, NULL);
     bool placed = true;
-    for (size_t i = 0; placed && i < stubs.landings.count; i++)
-        if (!reserve_landing(job, &stubs, i, &entries) && (placed = give_up_pun(job, loaded, plan, &stubs.landings.items[i], error)))
-            g_hash_table_add(skipped, (void *)stubs.landings.items[i].window);
+    VEC_EACH (landing, &stubs.landings) {
+        if (!placed || reserve_landing(job, &stubs, landing_index, &entries))
+            continue;
+        placed = give_up_pun(job, loaded, plan, &landing, error);
+        g_hash_table_add(skipped, (void *)landing.window);
+        g_hash_table_add(skipped, (void *)landing.partner);
+    }
     size_t landing_pages = entries.count;
     list_entries(job, loaded, &stubs, skipped, &entries);
 

@@ -6,8 +6,9 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
+#define PAGE 4096ULL
 #define LOWEST_ADDRESS (64ULL << 10)
-#define HIGHEST_ADDRESS ((1ULL << 47) - 4096)
+#define HIGHEST_ADDRESS ((1ULL << 47) - PAGE)
 #define HEAP_GROWTH (256ULL << 30)
 #define STACK_GAP (16ULL << 20)
 #define MOST_STACK_GROWTH (64ULL << 30)
@@ -66,42 +67,47 @@ static void learn_limits(struct maps *maps)
     maps->stack_limit = MIN(stack.rlim_cur, MOST_STACK_GROWTH) + STACK_GAP;
 }
 
-/* The usable part of the gap below mapping `index`. It is empty unless `*low < *high`. */
-static void gap_below(struct maps *maps, size_t index, uint64_t *low, uint64_t *high)
+/* Lists the unmapped ranges, without what the heap and the stack may grow into. */
+static void find_gaps(struct maps *maps)
 {
     if (!maps->stack_limit)
         learn_limits(maps);
-    const struct mapping *above = index < maps->list.count ? &maps->list.items[index] : NULL;
-    const struct mapping *below = index ? &maps->list.items[index - 1] : NULL;
-    *low = below ? MAX(below->end, LOWEST_ADDRESS) : LOWEST_ADDRESS;
-    *high = above ? MIN(above->start, HIGHEST_ADDRESS) : HIGHEST_ADDRESS;
-    if (above && strcmp(above->path, "[stack]") == 0)
-        *high = MIN(*high, above->end - MIN(above->end, maps->stack_limit));
-    bool holds_heap = (below && strcmp(below->path, "[heap]") == 0) || (*low <= maps->heap_start && maps->heap_start < *high);
-    if (holds_heap)
-        *low += HEAP_GROWTH;
+    uint64_t low = LOWEST_ADDRESS;
+    for (size_t i = 0; i <= maps->list.count; i++) {
+        const struct mapping *above = i < maps->list.count ? &maps->list.items[i] : NULL;
+        uint64_t high = above ? MIN(above->start, HIGHEST_ADDRESS) : HIGHEST_ADDRESS;
+        if (above && strcmp(above->path, "[stack]") == 0)
+            high = MIN(high, above->end - MIN(above->end, maps->stack_limit));
+        uint64_t heap = i && strcmp(maps->list.items[i - 1].path, "[heap]") == 0 ? low : maps->heap_start & -PAGE;
+        if (low <= heap && heap < high) {
+            VEC_PUSH(maps->arena, &maps->gaps, (struct gap){low, heap});
+            low = heap + HEAP_GROWTH;
+        }
+        if (low < high)
+            VEC_PUSH(maps->arena, &maps->gaps, (struct gap){low, high});
+        low = above ? MAX(above->end, LOWEST_ADDRESS) : 0;
+    }
 }
 
 bool maps_is_free(struct maps *maps, uint64_t start, uint64_t size)
 {
-    for (size_t i = 0; i <= maps->list.count; i++) {
-        uint64_t low, high;
-        gap_below(maps, i, &low, &high);
-        if (low <= start && start < high && size <= high - start)
+    if (!maps->gaps.count)
+        find_gaps(maps);
+    VEC_EACH (gap, &maps->gaps)
+        if (gap.low <= start && start < gap.high && size <= gap.high - start)
             return true;
-    }
     return false;
 }
 
 uint64_t maps_find_near(struct maps *maps, uint64_t address, uint64_t size)
 {
+    if (!maps->gaps.count)
+        find_gaps(maps);
     uint64_t best = 0, least = UINT64_MAX;
-    for (size_t i = 0; i <= maps->list.count; i++) {
-        uint64_t low, high;
-        gap_below(maps, i, &low, &high);
-        if (low >= high || size > high - low)
+    VEC_EACH (gap, &maps->gaps) {
+        if (size > gap.high - gap.low)
             continue;
-        uint64_t place = CLAMP(address, low, high - size);
+        uint64_t place = CLAMP(address, gap.low, gap.high - size);
         uint64_t distance = place > address ? place - address : address - place;
         if (distance < least)
             best = place;
@@ -129,4 +135,5 @@ void maps_note(struct maps *maps, uint64_t start, uint64_t size)
     for (; i && maps->list.items[i - 1].start > start; i--)
         maps->list.items[i] = maps->list.items[i - 1];
     maps->list.items[i] = mapping;
+    maps->gaps.count = 0;
 }

@@ -13,12 +13,18 @@ struct mapping {
     const char *path; /* may be "" */
 };
 
+struct gap {
+    uint64_t low, high;
+};
+
 struct maps {
     struct arena *arena;
     pid_t tid;
     VEC(struct mapping) list; /* by address */
-    uint64_t heap_start;      /* of brk; 0 until it is needed */
-    uint64_t stack_limit;
+
+    /* Found when they are needed. */
+    VEC(struct gap) gaps;
+    uint64_t heap_start, stack_limit;
 };
 
 bool maps_read(struct arena *arena, pid_t tid, struct maps *maps, GError **error);

@@ -24,6 +24,8 @@
 /* x86 keeps stores, and loads, in order; this makes the compiler do so too. */
 #define RT_BARRIER() __asm__ volatile("" ::: "memory")
 
+/* Any other loop asks this each time round. */
+#define RT_MAY_GO_ON() true
 /* Counts `index` from 0 to below `bound`. */
 #define RT_LOOP(index, bound) for (uint64_t index = 0; index < (bound); index++)
 

@@ -14,6 +14,7 @@ enum {
     RT_MOST_LOCKS = 256, /* held by one handler */
     RT_MOST_GROUPS = 32, /* of a regular expression, the whole match included */
     RT_NOTES = 2,
+    RT_CALL_WORDS = 6,
 };
 
 /* Written by the tracer alone. Targets map it read-only. */
@@ -58,7 +59,9 @@ struct rt_context {
     struct rt_context *self;
     uint64_t stack_top;   /* of the handlers' own stack */
     uint64_t stack_floor; /* recursion stops here */
+    uint64_t call[RT_CALL_WORDS]; /* for rt_on_own_stack(): five arguments and a function */
 
+    uint32_t *busy;      /* in the block; in a target only */
     uint8_t *heap;       /* never moves */
     uint64_t heap_reach; /* the last offset that has RT_SLACK mapped bytes after it */
     uint64_t block;      /* offsets of the thread's rt_block, */

@@ -137,9 +137,11 @@ static uint64_t allocate(struct rt_context *context, uint64_t size, uint64_t spa
     uint64_t class = class_of(size);
     uint64_t capacity = rt_capacity(size);
     uint64_t offset = recycle(context, class);
-    if (!offset)
-        return class < RT_CACHED_CLASSES ? take_from_region(context, capacity, spare)
-                                         : take_from_top(context, capacity, spare);
+    if (!offset) {
+        offset = class < RT_CACHED_CLASSES ? take_from_region(context, capacity, spare)
+                                           : take_from_top(context, capacity, spare);
+        return rt_reaches(context, offset) ? offset : 0;
+    }
     if (!rt_reaches(context, offset + capacity))
         return 0;
     RT_LOOP (word, (size + 7) / 8)

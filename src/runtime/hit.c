@@ -28,7 +28,7 @@ static inline void return_context(struct rt_context *context)
 /* On success the block is marked busy, and otherwise it must be unmarked. */
 static inline bool try_gate(const struct rt_context *context, uint64_t gate)
 {
-    RT_WRITE(rt_block(context)->busy, (uint32_t)gate);
+    RT_WRITE(*context->busy, (uint32_t)gate);
     return !(RT_READ(rt_root(context)->gate) & (gate | RT_GATE_ORPHANED));
 }
 
@@ -37,7 +37,7 @@ uint64_t rt_wait_at_gate(struct rt_context *context, uint64_t gate)
     struct rt_root *root = rt_root(context);
     struct rt_patience patience = {0};
     do {
-        RT_WRITE(rt_block(context)->busy, 0);
+        RT_WRITE(*context->busy, 0);
         uint64_t closed = RT_READ(root->gate);
         if (closed & (RT_GATE_IDLE | RT_GATE_STOPPED | RT_GATE_ORPHANED))
             return false;
@@ -87,7 +87,7 @@ static inline void end_hit(struct rt_context *context, uint64_t needs)
     else if (needs & RT_NEEDS_UNLOCKING)
         rt_unlock_all(context);
     RT_BARRIER();
-    RT_WRITE(rt_block(context)->busy, 0);
+    RT_WRITE(*context->busy, 0);
     if (needs & RT_NEEDS_SCRATCH)
         context->scratch_next = context->scratch_start;
     if (published)
@@ -114,6 +114,10 @@ void rt_hit(rt_body *body, uint64_t gate, const uint64_t *frame)
     if (!context)
         return;
     context->frame = frame;
-    rt_on_own_stack((uint64_t)context, (uint64_t)body, gate, 0, 0, run_body);
+    context->call[0] = (uint64_t)context;
+    context->call[1] = (uint64_t)body;
+    context->call[2] = gate;
+    context->call[RT_CALL_WORDS - 1] = (uint64_t)run_body;
+    rt_on_own_stack();
     return_context(context);
 }

@@ -22,9 +22,11 @@ typedef void rt_body(struct rt_context *context);
 /* A small handler has these inlined, and stays on the program's stack. NULL means skip the hit. */
 struct rt_context *rt_enter(uint64_t gate);
 void rt_leave(struct rt_context *context, uint64_t needs);
-/* Whatever it does not inline, it calls through this. It must be in a hit, on the program's stack. */
-RT_PRESERVING uint64_t rt_on_own_stack(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
-                                       const void *function);
+/*
+ * Whatever it does not inline, it calls through this, by way of context->call, which takes no
+ * registers. It must be in a hit, on the program's stack.
+ */
+RT_PRESERVING uint64_t rt_on_own_stack(void);
 
 /* Any other handler is a call of this. */
 RT_PRESERVING void rt_hit(rt_body *body, uint64_t gate, const uint64_t *frame);

@@ -25,6 +25,7 @@ static inline uint64_t rt_place(struct rt_context *context, const struct rt_vari
     case RT_IN_HEAP:
         return variable->offset;
     case RT_IN_BLOCK:
+        __builtin_assume(context->block + variable->offset != 0);
         return context->block + variable->offset;
     case RT_IN_STRIPES:
         if (variable->takes_stripe_locks) {

@@ -28,6 +28,22 @@ static void place_slot(const struct rt_context *context, uint64_t index, uint64_
     }
 }
 
+uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *variable, uint64_t table,
+                       const uint64_t *keys, uint64_t hash)
+{
+    uint64_t index = rt_index(context, rt_within(context, table));
+    uint64_t start = rt_first_position(index, (uint32_t)hash);
+    RT_LOOP (step, rt_slot_count(index)) {
+        uint64_t slot = RT_READ(*rt_slot(context, index, (start + step) & (rt_slot_count(index) - 1)));
+        if (!slot)
+            break;
+        if (slot >> 32 == hash && rt_reaches(context, rt_slot_entry(slot)) &&
+            rt_entry_matches(context, variable, rt_slot_entry(slot), keys, UINT32_MAX))
+            return rt_slot_entry(slot);
+    }
+    return 0;
+}
+
 static void free_slots(struct rt_context *context, uint64_t index)
 {
     if (index)

@@ -82,12 +82,10 @@ static inline uint32_t rt_hash(const struct rt_variable *variable, const uint64_
 {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     uint64_t hash = 0;
-    RT_EACH_KEY (key, variable) {
+    RT_EACH_KEY (key, variable)
         hash = rt_is_string_key(variable, key) ? rt_hash_string(hash, keys[key])
                                                : (hash ^ keys[key]) * golden_ratio;
-        hash ^= hash >> 32;
-    }
-    return (uint32_t)(hash * golden_ratio >> 32);
+    return (uint32_t)((hash ^ hash >> 32) * golden_ratio >> 32);
 }
 
 /* Whether the entry has those of `keys` that `which` has a bit for. */
@@ -107,24 +105,48 @@ static inline bool rt_entry_matches(struct rt_context *context, const struct rt_
     return true;
 }
 
-/* Gives the entry, or 0. */
-static inline uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *variable,
-                                     uint64_t table, const uint64_t *keys, uint32_t hash)
+/* What rt_table_glance() gives when only rt_table_find() can tell. */
+#define RT_UNSURE 1
+
+/*
+ * The usual lookup. It makes no call, so a handler that inlines it has few registers to save. Gives
+ * an entry that is within reach, 0 if there is none, or RT_UNSURE.
+ */
+static inline uint64_t rt_table_glance(const struct rt_context *context, const struct rt_variable *variable,
+                                       uint64_t table, const uint64_t *keys, uint32_t hash)
 {
-    uint64_t index = rt_index(context, rt_within(context, table));
-    uint64_t position = rt_first_position(index, hash);
-    RT_LOOP (step, rt_slot_count(index)) {
-        uint64_t slot = RT_READ(*rt_slot(context, index, position));
-        if (RT_LIKELY(slot >> 32 == hash) && slot &&
-            RT_LIKELY(rt_entry_matches(context, variable, rt_slot_entry(slot), keys, UINT32_MAX)))
-            return rt_slot_entry(slot);
-        if (!slot)
+    const struct rt_table *header = rt_within(context, table);
+    uint64_t index = RT_READ(header->index), slot;
+    for (uint64_t place = (rt_ref)index + rt_first_position(index, hash);; place++) {
+        if (RT_UNLIKELY(rt_offset(1) * place > RT_READ(context->heap_reach)))
+            return RT_UNSURE;
+        slot = RT_READ(*(const uint64_t *)rt_within(context, rt_offset(1) * place));
+        if (RT_LIKELY(slot >> 32 == hash))
             break;
-        position = (position + 1) & (rt_slot_count(index) - 1);
+        if (!slot)
+            return 0;
+        index = RT_READ(header->index);
+        if (place + 1 >= (rt_ref)index + rt_slot_count(index) || !RT_MAY_GO_ON())
+            return RT_UNSURE;
     }
-    return 0;
+    uint64_t entry = rt_slot_entry(slot);
+    if (RT_UNLIKELY(entry - 1 >= RT_READ(context->heap_reach)))
+        return RT_UNSURE;
+    const uint64_t *stored = rt_within(context, rt_key_offset(entry, 0));
+    RT_EACH_KEY (key, variable) {
+        uint64_t word = RT_READ(stored[key]);
+        bool is_same = !rt_is_string_key(variable, key) ? word == keys[key]
+            : rt_address(word) <= context->heap_reach &&
+              rt_same_string(rt_heap_string(rt_within(context, rt_address(word)), rt_length(word)), keys[key]);
+        if (RT_UNLIKELY(!is_same))
+            return RT_UNSURE;
+    }
+    return entry;
 }
 
+/* Gives the entry, or 0. */
+RT_COLD uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *variable,
+                               uint64_t table, const uint64_t *keys, uint64_t hash);
 /* Adds an entry that is not there, with a value of zeros. Gives it, or fails and gives 0. */
 RT_COLD uint64_t rt_table_insert(struct rt_context *context, const struct rt_variable *variable,
                                  uint64_t table, const uint64_t *keys, uint64_t hash);

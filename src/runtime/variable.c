@@ -9,8 +9,9 @@ static inline uint64_t *value_of(struct rt_context *context, const struct rt_var
 {
     if (!entry)
         return NULL;
-    uint64_t *words = variable->is_cell ? rt_within(context, entry) : rt_word(context, entry);
-    return words + rt_value_offset(variable, 0) / 8;
+    uint64_t *value = rt_within(context, rt_value_offset(variable, entry));
+    __builtin_assume(value != NULL);
+    return value;
 }
 
 static inline bool cell_is_empty(struct rt_context *context, const struct rt_variable *variable,
@@ -36,7 +37,29 @@ static inline uint64_t fill_cell(struct rt_context *context, const struct rt_var
     return cell;
 }
 
-/* Gives the entry, or 0. */
+RT_COLD uint64_t rt_find_slowly(struct rt_context *context, const struct rt_variable *variable,
+                                const uint64_t *keys, uint64_t create);
+RT_COLD void rt_delete_entry(struct rt_context *context, const struct rt_variable *variable,
+                             const uint64_t *keys, uint64_t entry);
+
+uint64_t rt_find_slowly(struct rt_context *context, const struct rt_variable *variable,
+                        const uint64_t *keys, uint64_t create)
+{
+    uint32_t hash = rt_hash(variable, keys);
+    uint64_t table = rt_place(context, variable, keys, hash, create);
+    uint64_t entry = table ? rt_table_find(context, variable, table, keys, hash) : 0;
+    return table && !entry && create ? rt_table_insert(context, variable, table, keys, hash) : entry;
+}
+
+/* Calls are given a copy of the keys, so that on the usual path those can stay in registers. */
+static inline const uint64_t *copy_keys(const struct rt_variable *variable, const uint64_t *keys, uint64_t *copy)
+{
+    RT_EACH_KEY (key, variable)
+        copy[key] = keys[key];
+    return copy;
+}
+
+/* Gives the entry, which is within reach, or 0. */
 static inline uint64_t find(struct rt_context *context, const struct rt_variable *variable,
                             const uint64_t *keys, bool create)
 {
@@ -49,10 +72,11 @@ static inline uint64_t find(struct rt_context *context, const struct rt_variable
             return place;
         return create ? fill_cell(context, variable, place, keys[0]) : 0;
     }
-    uint64_t entry = rt_table_find(context, variable, place, keys, hash);
-    if (RT_UNLIKELY(!entry && create))
-        entry = rt_table_insert(context, variable, place, keys, hash);
-    return entry;
+    uint64_t entry = rt_table_glance(context, variable, place, keys, hash);
+    if (RT_LIKELY(entry != RT_UNSURE && (entry || !create)))
+        return entry;
+    uint64_t copy[RT_MOST_KEYS];
+    return rt_find_slowly(context, variable, copy_keys(variable, keys, copy), create);
 }
 
 RT_FAST uint64_t rt_load(struct rt_context *context, const struct rt_variable *variable,
@@ -104,17 +128,22 @@ RT_FAST uint64_t rt_contains(struct rt_context *context, const struct rt_variabl
     return find(context, variable, keys, false) != 0;
 }
 
+void rt_delete_entry(struct rt_context *context, const struct rt_variable *variable,
+                     const uint64_t *keys, uint64_t entry)
+{
+    uint32_t hash = rt_hash(variable, keys);
+    rt_table_remove(context, variable, rt_place(context, variable, keys, hash, false), entry, hash);
+}
+
 RT_FAST void rt_delete(struct rt_context *context, const struct rt_variable *variable,
                        const uint64_t *keys)
 {
-    uint32_t hash = variable->is_cell ? 0 : rt_hash(variable, keys);
-    uint64_t place = rt_place(context, variable, keys, hash, false);
-    if (RT_UNLIKELY(!place))
+    uint64_t place = variable->is_cell ? rt_place(context, variable, keys, 0, false) : find(context, variable, keys, false);
+    if (!place)
         return;
     if (!variable->is_cell) {
-        uint64_t entry = rt_table_find(context, variable, place, keys, hash);
-        if (entry)
-            rt_table_remove(context, variable, place, entry, hash);
+        uint64_t copy[RT_MOST_KEYS];
+        rt_delete_entry(context, variable, copy_keys(variable, keys, copy), place);
     } else if (is_simple_cell(variable)) {
         *(uint64_t *)rt_within(context, place) = 0;
         *value_of(context, variable, place) = 0;

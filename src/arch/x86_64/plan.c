@@ -11,6 +11,7 @@ enum {
     COST_OF_HOP = 20,
     COST_OF_SYSCALL = 40, /* a thread may sleep in the stub */
     COST_OF_CALL = 80,    /* its return is mispredicted */
+    COST_OF_PAIR = 200,   /* it needs two pages at addresses that depend on each other */
     COST_OF_PUN = 1000,   /* it works only where the address happens to be free */
     NO_WINDOW = 100 * 1000,
 };
@@ -138,6 +139,30 @@ static void try_windows(struct planner *planner, struct choice *best, const stru
     }
 }
 
+static void add_window(struct planner *planner, struct window window)
+{
+    claim(planner, window.start, window.route == ROUTE_PUN ? MAX(window.end, window.start + JUMP_SIZE) : window.end);
+    if (window.route == ROUTE_HOP)
+        claim(planner, window.via, window.via + JUMP_SIZE);
+    VEC_PUSH(planner->arena, &planner->plan->windows, window);
+}
+
+/* For a one-byte instruction just before a place that is jumped to, as a marker in an `if` is. */
+static bool place_pair(struct planner *planner, const struct instruction *hooked)
+{
+    const struct instruction *next = listing_after(planner->listing, hooked);
+    struct choice second = {.cost = NO_WINDOW};
+    if (hooked->length != 1 || hooked->is_unmovable || !next || is_claimed(planner, hooked->address, next->address))
+        return false;
+    try_windows(planner, &second, next, &(struct hook){.resolved = next->address}, false);
+    if (second.window.route != ROUTE_JUMP)
+        return false;
+    second.window.route = ROUTE_PAIR_SECOND;
+    add_window(planner, (struct window){hooked->address, next->address, ROUTE_PAIR_FIRST, .live_end = next->address});
+    add_window(planner, second.window);
+    return true;
+}
+
 static enum route place(struct planner *planner, const struct hook *hook)
 {
     const struct window *last = last_window(planner);
@@ -154,15 +179,13 @@ static enum route place(struct planner *planner, const struct hook *hook)
         }
         try_windows(planner, &best, first, hook, false);
     }
+    if (best.cost > COST_OF_PAIR && place_pair(planner, listing_at(planner->listing, hook->resolved)))
+        return ROUTE_PAIR_FIRST;
     if (best.cost == NO_WINDOW)
         return ROUTE_NONE;
-    struct window window = best.window;
-    claim(planner, window.start, window.route == ROUTE_PUN ? MAX(window.end, window.start + JUMP_SIZE) : window.end);
-    if (window.route == ROUTE_HOP)
-        claim(planner, window.via, window.via + JUMP_SIZE);
     planner->plan->windows.count -= best.absorbs_last;
-    VEC_PUSH(planner->arena, &planner->plan->windows, window);
-    return window.route;
+    add_window(planner, best.window);
+    return best.window.route;
 }
 
 static void add_loop_backs(struct planner *planner, const struct hook *entry, GHashTable *seen)
@@ -231,6 +254,8 @@ const char *route_description(enum route route)
         [ROUTE_JUMP] = "by a jump",
         [ROUTE_HOP] = "by a jump through nearby padding",
         [ROUTE_PUN] = "by a one-byte jump",
+        [ROUTE_PAIR_FIRST] = "by a one-byte jump",
+        [ROUTE_PAIR_SECOND] = "by a jump",
     };
     return descriptions[route];
 }

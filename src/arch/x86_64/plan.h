@@ -22,6 +22,9 @@ enum route {
     ROUTE_JUMP,
     ROUTE_HOP, /* a short jump to a long one in nearby padding */
     ROUTE_PUN, /* only a jump's first byte; the four that follow stay, and decide where it leads */
+    /* A pun whose four bytes are the start of a jump for the next window, and so can be chosen. */
+    ROUTE_PAIR_FIRST,
+    ROUTE_PAIR_SECOND,
 };
 
 struct hook {

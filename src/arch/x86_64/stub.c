@@ -337,13 +337,67 @@ static void add_patch(struct writer *writer, uint64_t address, uint8_t opcode, u
     VEC_PUSH(writer->arena, &writer->stubs->patches, patch);
 }
 
+static void add_landing(struct writer *writer, const struct window *window, uint64_t address, uint64_t stub)
+{
+    struct landing landing = {address, {0xff, 0x25}, writer->request->bias + window->start, /* jmp *0(%rip) */
+                              window->live_end + window->guards_next - window->start};
+    landing.partner = landing.window + (window->route == ROUTE_PAIR_FIRST) - (window->route == ROUTE_PAIR_SECOND);
+    memcpy(landing.code + LANDING_SIZE - sizeof stub, &stub, sizeof stub);
+    if (reaches(address + LONGEST_PATCH, stub)) {
+        landing.code[0] = JUMP;
+        put_distance(writer, landing.code + 1, address + LONGEST_PATCH, stub);
+    }
+    VEC_PUSH(writer->arena, &writer->stubs->landings, landing);
+}
+
+/* `first` is the address of a pair, and `distance` that of its second jump. */
+static uint64_t pair_target(uint64_t first, uint32_t distance, bool of_second)
+{
+    return first + LONGEST_PATCH + of_second + (uint64_t)(int64_t)(int32_t)(of_second ? distance : distance << 8 | JUMP);
+}
+
+/* The third byte matters to both jumps, the second mostly to the first, and the last only to the second. */
+static uint32_t choose_pair(const struct stub_request *request, uint64_t first)
+{
+    for (uint32_t middle = UINT16_MAX; middle; middle--) {
+        uint32_t distance = middle << 8;
+        if (!request->can_land(request->data, pair_target(first, distance, false), false))
+            continue;
+        for (uint32_t top = UINT8_MAX + 1; top-- > 0;) {
+            distance = top << 24 | middle << 8;
+            uint64_t targets[] = {pair_target(first, distance, false), pair_target(first, distance, true)};
+            if (targets[0] - targets[1] + LANDING_SIZE > 2 * (uint64_t)LANDING_SIZE && request->can_land(request->data, targets[1], true)) {
+                request->can_land(request->data, targets[0], true);
+                return distance;
+            }
+        }
+        middle &= ~(uint32_t)UINT8_MAX;
+        middle += !middle;
+    }
+    return 0;
+}
+
+static void add_pair_route(struct writer *writer, const struct window *window, uint64_t stub)
+{
+    const struct stub_request *request = writer->request;
+    bool is_second = window->route == ROUTE_PAIR_SECOND;
+    uint64_t first = request->bias + window->start - is_second;
+    if (!g_hash_table_contains(request->pairs, (void *)first))
+        g_hash_table_insert(request->pairs, (void *)first, GUINT_TO_POINTER(choose_pair(request, first)));
+    uint64_t target = pair_target(first, GPOINTER_TO_UINT(g_hash_table_lookup(request->pairs, (void *)first)), is_second);
+    add_landing(writer, window, target, stub);
+    add_patch(writer, window->start, JUMP, is_second ? LONGEST_PATCH : 1, target);
+}
+
 static void add_route(struct writer *writer, const struct window *window, uint64_t stub)
 {
     uint64_t via = writer->request->bias + window->via;
+    if (window->route == ROUTE_PAIR_FIRST || window->route == ROUTE_PAIR_SECOND) {
+        add_pair_route(writer, window, stub);
+        return;
+    }
     if (window->route == ROUTE_PUN) {
-        struct landing landing = {via, {0xff, 0x25}, writer->request->bias + window->start, window->live_end + window->guards_next - window->start}; /* jmp *0(%rip) */
-        memcpy(landing.code + LANDING_SIZE - sizeof stub, &stub, sizeof stub);
-        VEC_PUSH(writer->arena, &writer->stubs->landings, landing);
+        add_landing(writer, window, via, stub);
         add_patch(writer, window->start, JUMP, 1, via);
         return;
     }
@@ -357,7 +411,7 @@ static void add_route(struct writer *writer, const struct window *window, uint64
 static void emit_window(struct writer *writer, const struct window *window)
 {
     struct listing *listing = writer->request->plan->listing;
-    while (writer->stubs->code.count % STUB_ALIGNMENT)
+    while (window->route != ROUTE_PAIR_SECOND && writer->stubs->code.count % STUB_ALIGNMENT)
         EMIT(writer, TRAP);
     add_route(writer, window, here(writer));
     uint64_t address = window->start;
@@ -366,7 +420,8 @@ static void emit_window(struct writer *writer, const struct window *window)
         emit_instruction(writer, instruction, address == window->live_end);
         address += instruction->length;
     }
-    emit_jump(writer, writer->request->bias + address);
+    if (window->route != ROUTE_PAIR_FIRST)
+        emit_jump(writer, writer->request->bias + address);
 }
 
 struct stubs stubs_write(struct arena *arena, const struct stub_request *request)

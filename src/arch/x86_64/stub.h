@@ -25,6 +25,7 @@ struct landing {
     uint64_t address;
     uint8_t code[LANDING_SIZE];
     uint64_t window, window_size; /* of the pun */
+    uint64_t partner;             /* the window of a pair's other half, which fails with it */
 };
 
 struct stub_request {
@@ -35,7 +36,10 @@ struct stub_request {
     uint64_t before_call, after_call;
     /* Says whether a handler's hook is wanted in this process. */
     bool (*applies)(void *data, const struct hook *hook);
+    /* Says whether a landing could go at an address; with `takes`, that one does. */
+    bool (*can_land)(void *data, uint64_t address, bool takes);
     void *data;
+    GHashTable *pairs; /* the distances chosen for pairs, kept from one writing to the next */
 };
 
 /* All addresses are the process's. */

@@ -150,6 +150,7 @@ static bool move_in(struct rt_lodging *lodging)
     rt_scratch_init(context, (uint64_t)(lodging + 1), context->control->scratch_size);
     if (!rt_thread_begin(context))
         return false;
+    context->busy = &rt_block(context)->busy;
     context->ready = context;
     return true;
 }
