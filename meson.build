@@ -16,6 +16,7 @@ add_project_arguments(
 
 # The runtime is bitcode for this LLVM, so it is this clang that compiles it.
 clang = find_program('clang-19')
+llvm_link = find_program('llvm-link-19')
 llvm_config = find_program('llvm-config-19')
 llvm_includes = run_command(llvm_config, '--includedir', check: true).stdout().strip()
 llvm_libraries = run_command(llvm_config, '--libdir', check: true).stdout().strip()

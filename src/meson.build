@@ -1,6 +1,8 @@
-# Each folder adds its files to `sources`. A folder includes only from those above it.
+# Each folder adds its files to `sources`, or if the fuzzer needs them to `front_end_sources`.
+# A folder includes only from those above it.
 includes = include_directories('.')
 sources = []
+front_end_sources = []
 
 subdir('util')
 subdir('runtime')
@@ -19,7 +21,7 @@ subdir('session')
 libraries = [glib, libelf, libdw, llvm, threads, zlib, zydis]
 core = declare_dependency(
   link_with: [
-    static_library('hottap', sources, include_directories: includes, dependencies: libraries),
+    static_library('hottap', sources + front_end_sources, include_directories: includes, dependencies: libraries),
     runtime,
   ],
   include_directories: includes,

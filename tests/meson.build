@@ -1,3 +1,14 @@
 cmocka = dependency('cmocka', required: false, disabler: true)
+libbpf = dependency('libbpf', required: false, disabler: true)
 
 subdir('unit')
+
+sanitizers = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
+executable('script_fuzzer', 'fuzz/script_fuzzer.c', front_end_sources,
+  include_directories: includes,
+  c_args: sanitizers,
+  link_args: sanitizers,
+  link_with: runtime,
+  dependencies: [glib, zlib],
+  build_by_default: false,
+)

@@ -14,7 +14,8 @@ enum {
     /* Passes of loops and calls of recursive functions in one hit, without -DMAXACTION. */
     TARGET_BUDGET = 10 * 1000 * 1000,
     TRACER_BUDGET = 200 * 1000 * 1000,
-    TRACER_BUDGET_FACTOR = 10, /* with it */
+    TRACER_BUDGET_FACTOR = 10, /* with it, and for CPU time */
+    TARGET_CPU_NS = 1000 * 1000 * 1000, /* without it */
 };
 
 static LLVMValueRef add_function(const struct unit *unit, const char *name, LLVMTypeRef type, LLVMLinkage linkage)
@@ -85,8 +86,9 @@ static void start_budget(const struct lowering *lowering)
     uint64_t budget = limit ? limit : TARGET_BUDGET;
     if (unit->place == PLACE_TRACER)
         budget = limit ? MIN(limit, UINT64_MAX / TRACER_BUDGET_FACTOR) * TRACER_BUDGET_FACTOR : TRACER_BUDGET;
+    uint64_t cpu_ns = limit ? 0 : (uint64_t)TARGET_CPU_NS * (unit->place == PLACE_TRACER ? TRACER_BUDGET_FACTOR : 1);
     if (limit || lowering->effects->repeats)
-        CALL_RUNTIME(unit, "budget", lowering->context, word_constant(unit, budget));
+        CALL_RUNTIME(unit, "budget", lowering->context, word_constant(unit, budget), word_constant(unit, cpu_ns));
 }
 
 /* `handler` is NULL for a script function. */
@@ -176,6 +178,7 @@ static void add_target_entry(struct unit *unit, const struct handler *handler, c
     LLVMValueRef plain = unit->is_tuned ? NULL : add_plain_entry(unit, "plain", LLVMInternalLinkage, body);
     struct lowering entry = begin_entry(unit, name, false, LLVMExternalLinkage);
     add_attribute(unit, entry.function, "no_caller_saved_registers");
+    LLVMAddTargetDependentFunctionAttr(entry.function, "disable-tail-calls", "true");
     LLVMValueRef frame = frame_above_return_address(unit), gate = word_constant(unit, state->gate);
     if (plain) {
         CALL_RUNTIME(unit, "hit", plain, gate, frame);

@@ -1,9 +1,9 @@
 #include "codegen/lower.h"
 
-/* The library's loops are bounded by its strings, so only the script's own work is counted. */
+/* -DMAXACTION is sized for SystemTap, whose library is in C, so it counts only the script's own work. */
 static void count_action(const struct lowering *lowering, struct span span)
 {
-    if (lowering->in_library)
+    if (lowering->in_library && lowering->unit->program->limits.max_actions)
         return;
     CALL_RUNTIME(lowering->unit, "act", lowering->context);
     check_fault(lowering, span);

@@ -1,4 +1,4 @@
-sources += files(
+front_end_sources += files(
   'regex.c',
   'stap/autoprint.c',
   'stap/calls.c',
@@ -21,7 +21,7 @@ sources += files(
   'stap/translate_expr.c',
   'stap/translate_stmt.c',
 )
-sources += custom_target('standard_library.c',
+front_end_sources += custom_target('standard_library.c',
   input: standard_library_files,
   output: 'standard_library.c',
   command: [embed, 'standard_library', '@INPUT@'],

@@ -1,9 +1,7 @@
 sources += files(
   'function.c',
-  'lifecycle.c',
   'marker.c',
-  'point.c',
   'process.c',
   'providers.c',
-  'timer.c',
 )
+front_end_sources += files('lifecycle.c', 'point.c', 'timer.c')

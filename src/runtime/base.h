@@ -11,7 +11,11 @@
 #include <stdint.h>
 
 /* An entry point that is worth inlining into the smallest handlers. */
+#ifdef __bpf__
+#define RT_FAST
+#else
 #define RT_FAST __attribute__((hot))
+#endif
 /* The rare half of one. */
 #define RT_COLD __attribute__((noinline))
 
@@ -24,12 +28,15 @@
 /* x86 keeps stores, and loads, in order; this makes the compiler do so too. */
 #define RT_BARRIER() __asm__ volatile("" ::: "memory")
 
-/* Any other loop asks this each time round. */
-#define RT_MAY_GO_ON() true
+#ifdef __bpf__
+#include "runtime/kernel.h"
+#else
 /* Counts `index` from 0 to below `bound`. */
 #define RT_LOOP(index, bound) for (uint64_t index = 0; index < (bound); index++)
-
-#ifndef __bpf__
+/* An index that is below 256, in a way that the verifier can see. */
+#define RT_SMALL(index) (index)
+/* Any other loop asks this each time round. */
+#define RT_MAY_GO_ON() true
 /* Callable from a handler that is still on the program's stack: it keeps all registers but r11. */
 #define RT_PRESERVING __attribute__((preserve_most, noinline))
 #endif

@@ -6,8 +6,6 @@
 #include <linux/time.h>
 #include <linux/time_types.h>
 
-RT_COLD uint64_t rt_ask_kernel_the_time(uint64_t clock);
-
 uint64_t rt_ask_kernel_the_time(uint64_t clock)
 {
     struct __kernel_timespec now = {0};

@@ -33,6 +33,9 @@ static inline uint64_t rt_line_at(const struct rt_clock_line *line, uint64_t tic
 }
 #endif
 
+/* Any of clock_gettime()'s clocks, in nanoseconds. */
+RT_COLD uint64_t rt_ask_kernel_the_time(uint64_t clock);
+
 /* Builtins. */
 uint64_t rt_monotonic_ns(struct rt_context *context);
 uint64_t rt_wall_ns(struct rt_context *context);

@@ -75,6 +75,7 @@ struct rt_context {
     rt_string message;
     int64_t actions; /* left before the budget is looked at again */
     uint64_t actions_in_reserve;
+    int64_t cpu_deadline; /* 0 for none; until the clock has been read, minus the time allowed */
 
     /* Strings are made between `scratch_next` and `scratch_end`, and last until the hit ends. */
     uint64_t scratch_start, scratch_next, scratch_end;
@@ -101,7 +102,12 @@ struct rt_context {
 
 static inline const struct rt_control *rt_control(const struct rt_context *context)
 {
+#ifdef __bpf__
+    extern struct rt_control rt_kernel_control;
+    return &rt_kernel_control;
+#else
     return context->control;
+#endif
 }
 
 /* Raises a catchable error. The caller returns at once, with any valid value. */

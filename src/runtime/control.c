@@ -6,7 +6,7 @@
 #include "runtime/statistic.h"
 
 enum {
-    ACTIONS_BETWEEN_CHECKS = 4096,
+    ACTIONS_BETWEEN_CHECKS = 16 * 1024,
 };
 
 static void raise(struct rt_context *context, enum rt_fault fault, rt_string message)
@@ -58,10 +58,24 @@ RT_FAST int64_t rt_remainder(struct rt_context *context, int64_t dividend, int64
     return (int64_t)(dividend < 0 ? -remainder : remainder);
 }
 
-RT_FAST void rt_budget(struct rt_context *context, uint64_t actions)
+static inline void take_actions(struct rt_context *context, uint64_t actions)
 {
     context->actions = (int64_t)rt_min(actions, ACTIONS_BETWEEN_CHECKS);
     context->actions_in_reserve = actions - (uint64_t)context->actions;
+}
+
+RT_FAST void rt_budget(struct rt_context *context, uint64_t actions, int64_t cpu_ns)
+{
+    take_actions(context, actions);
+    context->cpu_deadline = -cpu_ns;
+}
+
+/* The time is counted from the first check, so that a short handler never reads this clock. */
+static bool has_time_left(struct rt_context *context)
+{
+    if (context->cpu_deadline < 0)
+        context->cpu_deadline = rt_cpu_ns() - context->cpu_deadline;
+    return !context->cpu_deadline || rt_cpu_ns() < context->cpu_deadline;
 }
 
 RT_COLD void rt_renew_budget(struct rt_context *context);
@@ -74,8 +88,8 @@ void rt_renew_budget(struct rt_context *context)
         return;
     }
 #endif
-    if (context->actions_in_reserve)
-        rt_budget(context, context->actions_in_reserve - 1);
+    if (context->actions_in_reserve && has_time_left(context))
+        take_actions(context, context->actions_in_reserve - 1);
     else
         rt_fail_fatally(context, RT_LITERAL("this handler ran too long; -DMAXACTION sets the limit"));
 }

@@ -57,7 +57,7 @@ static bool replace_head(uint64_t *head, uint64_t old, rt_ref first)
 
 static void push_batch(struct rt_context *context, uint64_t class, rt_ref batch)
 {
-    uint64_t *head = &rt_root(context)->free_lists[class];
+    uint64_t *head = &rt_root(context)->free_lists[RT_SMALL(class)];
     struct free_piece *piece = rt_at(context, rt_offset(batch));
     RT_LOOP (try, MOST_TRIES) {
         uint64_t old = RT_READ(*head);
@@ -69,7 +69,7 @@ static void push_batch(struct rt_context *context, uint64_t class, rt_ref batch)
 
 static rt_ref pop_batch(struct rt_context *context, uint64_t class)
 {
-    uint64_t *head = &rt_root(context)->free_lists[class];
+    uint64_t *head = &rt_root(context)->free_lists[RT_SMALL(class)];
     RT_LOOP (try, MOST_TRIES) {
         uint64_t old = RT_READ(*head);
         rt_ref batch = (rt_ref)old;
@@ -123,7 +123,7 @@ static uint64_t recycle(struct rt_context *context, uint64_t class)
 {
     if (class >= RT_CACHED_CLASSES)
         return rt_offset(pop_batch(context, class));
-    struct rt_free_cache *cache = &rt_block(context)->caches[class];
+    struct rt_free_cache *cache = &rt_block(context)->caches[RT_SMALL(class)];
     rt_ref ref = cache->first ? cache->first : pop_batch(context, class);
     if (ref) {
         cache->first = ((struct free_piece *)rt_at(context, rt_offset(ref)))->next;
@@ -175,7 +175,7 @@ void rt_free(struct rt_context *context, uint64_t offset, uint64_t size)
         push_batch(context, class, rt_ref_of(offset));
         return;
     }
-    struct rt_free_cache *cache = &rt_block(context)->caches[class];
+    struct rt_free_cache *cache = &rt_block(context)->caches[RT_SMALL(class)];
     piece->next = cache->first;
     if (++cache->surplus < BATCH) {
         cache->first = rt_ref_of(offset);

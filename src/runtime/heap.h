@@ -118,7 +118,11 @@ static inline rt_ref rt_ref_of(uint64_t offset)
 /* For an offset that is a constant or private, or that rt_reaches() has passed. */
 static inline void *rt_within(const struct rt_context *context, uint64_t offset)
 {
+#ifdef __bpf__
+    return rt_kernel_at(offset);
+#else
     return context->heap + offset;
+#endif
 }
 
 static inline struct rt_root *rt_root(const struct rt_context *context)
@@ -136,7 +140,11 @@ RT_COLD uint64_t rt_reach_further(struct rt_context *context, uint64_t offset);
 
 static inline bool rt_reaches(struct rt_context *context, uint64_t offset)
 {
+#ifdef __bpf__
+    return true; /* rt_within() masks it */
+#else
     return RT_LIKELY(offset <= context->heap_reach) || rt_reach_further(context, offset);
+#endif
 }
 
 static inline void *rt_at(struct rt_context *context, uint64_t offset)
@@ -148,7 +156,9 @@ static inline void *rt_at(struct rt_context *context, uint64_t offset)
 
 static inline void rt_prefetch(const struct rt_context *context, uint64_t offset)
 {
+#ifndef __bpf__
     __builtin_prefetch(rt_within(context, offset));
+#endif
 }
 
 /*

@@ -40,7 +40,7 @@ RT_FAST void rt_lock(struct rt_context *context, uint64_t offset)
     if (held >= RT_MOST_LOCKS) {
         rt_fail_fatally(context, RT_LITERAL("this handler needs too many locks"));
     } else if (rt_acquire(context, offset)) {
-        context->locks[held] = (uint32_t)offset;
+        context->locks[RT_SMALL(held)] = (uint32_t)offset;
         context->lock_count = held + 1;
     }
 }
@@ -54,6 +54,6 @@ RT_FAST void rt_quit_if_stopped(struct rt_context *context)
 RT_FAST void rt_unlock_all(struct rt_context *context)
 {
     RT_LOOP (i, rt_min(context->lock_count, RT_MOST_LOCKS))
-        rt_release(context, context->locks[i % RT_MOST_LOCKS]);
+        rt_release(context, context->locks[RT_SMALL(i)]);
     context->lock_count = 0;
 }

@@ -7,6 +7,8 @@
 bool rt_provide_heap(struct rt_context *context, uint64_t end);
 /* Says that fresh memory is about to be written. */
 void rt_prepare_pages(struct rt_context *context, uint64_t offset, uint64_t size);
+/* The thread's CPU time. */
+int64_t rt_cpu_ns(void);
 /* Lets a lock's holder get on. Returns false once `round` rounds are too long a wait. */
 bool rt_back_off(uint64_t round);
 

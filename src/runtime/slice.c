@@ -233,6 +233,8 @@ uint64_t rt_foreach_begin(struct rt_context *context, const struct rt_variable *
         (struct loop){context->snapshot, snapshot.items, snapshot.capacity};
     context->snapshot = offset;
     context->loop_depth++;
+    if (sorts && context->cpu_deadline)
+        context->actions -= (int64_t)snapshot.capacity; /* so that the clock is looked at sooner */
     return rt_min(snapshot.count, most);
 }
 

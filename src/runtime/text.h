@@ -27,18 +27,24 @@ static inline rt_string rt_string_at(uint64_t address, uint64_t length)
     return address << RT_LENGTH_BITS | length;
 }
 
-/* There is no terminator. */
+/* There is no terminator. In the kernel every string is in the heap, and its address is its offset. */
+#ifdef __bpf__
+#define rt_bytes(string) rt_kernel_at(rt_address(string))
+#define rt_heap_string(bytes, length) rt_string_at(rt_kernel_offset(bytes), length)
+#define RT_LITERAL(text) rt_string_at(RT_KERNEL_LITERAL(text), sizeof(text) - 1)
+#else
 static inline uint8_t *rt_bytes(rt_string string)
 {
     return (uint8_t *)rt_address(string);
 }
 
-#define RT_LITERAL(text) rt_string_at((uint64_t)(text), sizeof(text) - 1)
-
 static inline rt_string rt_heap_string(const uint8_t *bytes, uint64_t length)
 {
     return rt_string_at((uint64_t)bytes, length);
 }
+
+#define RT_LITERAL(text) rt_string_at((uint64_t)(text), sizeof(text) - 1)
+#endif
 
 /* The ranges may overlap if `to` is the lower. */
 void rt_copy(uint8_t *to, const uint8_t *from, uint64_t length);

@@ -5,6 +5,8 @@
 #include "runtime/os.h"
 #include "runtime/text.h"
 
+#include <linux/time.h>
+
 enum {
     MILLISECOND = 1000 * 1000,
     NAP_NS = 10 * MILLISECOND,
@@ -105,6 +107,11 @@ void rt_prepare_pages(struct rt_context *context, uint64_t offset, uint64_t size
 {
     for (uint64_t at = offset; at < offset + size; at = rt_round_up(at + 1, FAULT_AROUND))
         (void)RT_READ(context->heap[at]);
+}
+
+int64_t rt_cpu_ns(void)
+{
+    return (int64_t)rt_ask_kernel_the_time(CLOCK_THREAD_CPUTIME_ID);
 }
 
 bool rt_back_off(uint64_t round)

@@ -1,1 +1,1 @@
-sources += files('effects.c', 'state.c', 'timing.c', 'touches.c')
+front_end_sources += files('effects.c', 'state.c', 'timing.c', 'touches.c')

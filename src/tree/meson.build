@@ -1,1 +1,1 @@
-sources += files('builtins.c', 'tree.c')
+front_end_sources += files('builtins.c', 'tree.c')

@@ -1,1 +1,1 @@
-sources += files('arena.c', 'diag.c', 'error.c', 'proc.c', 'suggest.c', 'thread.c')
+front_end_sources += files('arena.c', 'diag.c', 'error.c', 'proc.c', 'suggest.c', 'thread.c')

@@ -82,7 +82,7 @@ struct expr *translate_histogram(struct scope *scope, const struct node *node, s
 static struct expr *reject_unknown(struct scope *scope, const struct node *node)
 {
     struct suggestions close = {.wanted = node->text};
-    for (const char *const *const *names = (const char *const *[]){extractors, histograms, typed_operators, NULL}; *names; names++)
+    for (const char *const *const *names = (const char *const *[]){extractors, histograms, NULL}; *names; names++)
         for (const char *const *name = *names; *name; name++)
             suggest(&close, *name);
     VEC_EACH (macro, &scope->file->macro_names)

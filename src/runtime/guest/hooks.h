@@ -48,7 +48,8 @@ static inline enum rt_call_kind rt_kind_of_call(uint64_t number)
     (1 << RT_FRAME_SITE | 1 << RT_FRAME_RAX | 1 << RT_FRAME_RDI | 1 << RT_FRAME_RSI | \
      1 << RT_FRAME_RDX | 1 << RT_FRAME_R10 | 1 << RT_FRAME_R8)
 
-#define RT_HOOK __attribute__((no_caller_saved_registers, target("general-regs-only")))
+/* LLVM would restore the registers and then make a tail call that clobbers them. */
+#define RT_HOOK __attribute__((no_caller_saved_registers, disable_tail_calls))
 
 RT_HOOK void rt_before_call(void);
 RT_HOOK void rt_after_call(void);
