@@ -27,7 +27,6 @@ llvm = declare_dependency(
 embed = find_program('scripts/embed')
 glib = dependency('glib-2.0', include_type: 'system')
 libelf = dependency('libelf')
-libdw = dependency('libdw')
 zydis = cc.find_library('Zydis')
 zlib = dependency('zlib')
 threads = dependency('threads')

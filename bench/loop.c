@@ -34,7 +34,8 @@ __attribute__((noinline)) uint64_t task(uint64_t key, const char *name)
 
 static void *run(void *mode)
 {
-    static const char *const names[] = {"GET /index.html", "POST /api/v1/orders", "GET /a", "PUT /api/v1/users/profile"};
+    static const char *const names[] = {"GET /index.html", "POST /api/v1/orders", "GET /a",
+                                        "PUT /api/v1/users/profile"};
     int calls = strcmp(mode, "call") == 0;
     uint64_t count = hits, end = 0x1000 + 48 * keys;
     pthread_barrier_wait(&start_line);

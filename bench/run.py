@@ -34,7 +34,7 @@ class Result:
     ns: float  # the median round's, for each hit
     report_seconds: float  # from Ctrl-C to the tracer's exit
     seconds: float  # from the first hit to that exit
-    peak_bytes: int
+    heap_bytes: int  # the most that hottap had for variables
     output: str
 
 
@@ -66,25 +66,29 @@ def measure(tracer: list[str], load: Load) -> Result:
     """With no tracer, times the bare program."""
     words = [str(word) for word in (LOOP, load.mode, load.threads, load.hits, load.keys)]
     with subprocess.Popen(words, stdin=PIPE, stdout=PIPE, text=True) as target, \
-            tempfile.NamedTemporaryFile("r") as file:
+            tempfile.NamedTemporaryFile("w") as file:
         assert target.stdin and target.stdout and target.stdout.readline()
         environment = {**os.environ, "BPFTRACE_PERF_RB_PAGES": "16384",
                        "BPFTRACE_MAP_KEYS_MAX": str(max(4096, 2 * load.keys))}
-        process = subprocess.Popen([*tracer, str(target.pid), "-o", file.name] if tracer else ["true"],
-                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
+        process = subprocess.Popen([*tracer, str(target.pid)] if tracer else ["true"],
+                                   stdout=file, stderr=subprocess.DEVNULL, env=environment)
+        deadline = time.monotonic() + 30
         while tracer and "ready" not in Path(file.name).read_text():
-            assert process.poll() is None, f"{tracer} failed"
+            assert process.poll() is None and time.monotonic() < deadline, f"{tracer} failed"
             time.sleep(0.01)
+        heaps = [path.open("rb") for path in Path(f"/proc/{process.pid}/fd").glob("*")
+                 if tracer[:1] == [str(HOTTAP)] and "hottap-heap" in os.readlink(path)]
         start, rounds = time.monotonic(), []
         for _ in range(load.rounds):
             print(file=target.stdin, flush=True)
             rounds.append(float(target.stdout.readline()))
         interrupted = time.monotonic()
-        os.kill(process.pid, signal.SIGINT)
-        usage = os.wait4(process.pid, 0)[2]
+        process.send_signal(signal.SIGINT)
+        process.wait()
         end = time.monotonic()
         return Result(statistics.median(rounds), end - interrupted, end - start,
-                      usage.ru_maxrss * 1024, file.read().partition("ready\n")[2])
+                      sum(os.fstat(heap.fileno()).st_size for heap in heaps),
+                      Path(file.name).read_text().partition("ready\n")[2])
 
 
 def added_ns(tracer: list[str], load: Load) -> float:
@@ -126,7 +130,7 @@ def many_keys() -> Iterator[Row]:
     peer = measure(bpftrace(PEER_HISTOGRAM), load)
     assert own.output.count("\n") == MILLION <= peer.output.count("\n")
     yield ratio("A million distinct keys", own.ns, peer.ns, "ns", 1 / 10)
-    each = (own.peak_bytes - measure(by_count, Load(8, rounds=1)).peak_bytes) / MILLION
+    each = own.heap_bytes / MILLION
     yield Row("Bytes for each of those keys, with their report", f"{each:.0f}", "", each, 128)
     yield ratio("A sorted report of them", own.report_seconds * 1000, peer.report_seconds * 1000,
                 "ms", 1 / 2)

@@ -55,7 +55,8 @@ static uint64_t send_reply(uint64_t state)
 
 static void *serve(void *data)
 {
-    static uint64_t (*const tasks[])(uint64_t) = {parse_request, look_up_row, look_up_row, send_reply};
+    static uint64_t (*const tasks[])(uint64_t) = {parse_request, look_up_row, look_up_row,
+                                                  send_reply};
     struct worker *worker = data;
     for (uint64_t state = 1, done = 0;; done++) {
         uint64_t (*task)(uint64_t) = tasks[done % (sizeof tasks / sizeof *tasks)];

@@ -20,7 +20,8 @@ const char options_help[] =
     "                      MAXERRORS or MAXSKIPPED\n"
     "  -I FOLDER           look for tapsets there too\n"
     "  -E SCRIPT           run this as well\n"
-    "  -p PASS             stop after parsing (1), checking (2), generating code (3) or planning (4)\n"
+    "  -p PASS             stop after parsing (1), checking (2), generating code (3) or planning "
+    "(4)\n"
     "  -t                  report each probe's hits and cost\n"
     "  -v, -w, -W          say more; hide warnings; take warnings for errors\n"
     "  --explain           say where each probe runs, and which variables need locks\n"
@@ -83,12 +84,17 @@ struct parser {
     GError **error;
 };
 
-static bool parse_number(const char *what, const char *text, uint64_t least, uint64_t most, uint64_t *number, GError **error)
+static bool parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
+                         uint64_t *number, GError **error)
 {
     guint64 value = 0;
     bool is_hex = g_str_has_prefix(text, "0x");
-    if (!g_ascii_string_to_unsigned(is_hex ? text + 2 : text, is_hex ? 16 : 10, least, most, &value, NULL))
-        return fail(error, "%s takes a number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT ", not '%s'", what, least, most, text);
+    if (!g_ascii_string_to_unsigned(is_hex ? text + 2 : text, is_hex ? 16 : 10, least, most, &value,
+                                    NULL))
+        return fail(error,
+                    "%s takes a number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT
+                    ", not '%s'",
+                    what, least, most, text);
     *number = value;
     return true;
 }
@@ -101,7 +107,8 @@ static bool parse_size(const char *text, uint64_t *size, GError **error)
     const char *unit = *end ? strchr(units, g_ascii_toupper(*end)) : NULL;
     number *= unit ? (double)(1 << 10 * (unit - units + 1)) : 1;
     end += unit != NULL;
-    if (!g_strv_contains((const char *[]){"", "B", "b", "iB", NULL}, end) || !(number >= 1 << 20 && number <= 31.0 * (1 << 30)))
+    if (!g_strv_contains((const char *[]){"", "B", "b", "iB", NULL}, end) ||
+        !(number >= 1 << 20 && number <= 31.0 * (1 << 30)))
         return fail(error, "--max-memory takes a size from 1M to 31G, not '%s'", text);
     *size = (uint64_t)number;
     return true;
@@ -113,9 +120,11 @@ static bool define_limit(struct parser *parser, const char *definition)
     struct limits *limits = &parser->options->stap.limits;
     struct session_options *session = &parser->options->session;
     g_autofree char *flag = g_strdup_printf("-D%.*s", (int)strcspn(definition, "="), definition);
-    const char *name = flag + 2, *value = definition + strlen(name) + (definition[strlen(name)] == '=');
+    const char *name = flag + 2,
+               *value = definition + strlen(name) + (definition[strlen(name)] == '=');
     if (strcmp(name, "MAXSTRINGLEN") == 0) {
-        bool parsed = parse_number(flag, value, 2, RT_LONGEST_STRING + 1, &limits->max_string, parser->error);
+        bool parsed =
+            parse_number(flag, value, 2, RT_LONGEST_STRING + 1, &limits->max_string, parser->error);
         limits->max_string -= parsed;
         return parsed;
     }
@@ -123,21 +132,25 @@ static bool define_limit(struct parser *parser, const char *definition)
         const char *name;
         uint64_t *value, least, most;
     } known[] = {
-        {"MAXMAPENTRIES", &limits->max_map_entries, 1, INT32_MAX}, {"MAXACTION", &limits->max_actions, 1, INT64_MAX},
-        {"MAXNESTING", &limits->max_nesting, 1, INT32_MAX},        {"MAXERRORS", &session->max_errors, 0, INT64_MAX},
+        {"MAXMAPENTRIES", &limits->max_map_entries, 1, INT32_MAX},
+        {"MAXACTION", &limits->max_actions, 1, INT64_MAX},
+        {"MAXNESTING", &limits->max_nesting, 1, INT32_MAX},
+        {"MAXERRORS", &session->max_errors, 0, INT64_MAX},
         {"MAXSKIPPED", &session->max_skipped, 0, INT64_MAX},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
         if (strcmp(name, known[i].name) == 0)
-            return parse_number(flag, value, known[i].least, known[i].most, known[i].value, parser->error);
+            return parse_number(flag, value, known[i].least, known[i].most, known[i].value,
+                                parser->error);
     return true;
 }
 
 static bool parse_rotation(const char *text, struct output_options *output, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(*text ? text : ",", ",", 2);
-    bool parsed = parse_number("-S", parts[0], 1, INT32_MAX, &output->rotation_size, error) &&
-                  (!parts[1] || parse_number("-S", parts[1], 1, INT32_MAX, &output->files_kept, error));
+    bool parsed =
+        parse_number("-S", parts[0], 1, INT32_MAX, &output->rotation_size, error) &&
+        (!parts[1] || parse_number("-S", parts[1], 1, INT32_MAX, &output->files_kept, error));
     output->rotation_size <<= 20;
     return parsed;
 }
@@ -193,8 +206,13 @@ static bool take_valued_option(struct parser *parser, int option, const char *va
     case 'E':
     case 'G':
     case 'I':
-        VEC_PUSH(parser->arena, option == 'E' ? &parser->scripts : option == 'G' ? &parser->globals : &parser->folders, value);
-        return option != 'G' || strchr(value, '=') || fail(error, "-G takes NAME=VALUE, not '%s'", value);
+        VEC_PUSH(parser->arena,
+                 option == 'E'   ? &parser->scripts
+                 : option == 'G' ? &parser->globals
+                                 : &parser->folders,
+                 value);
+        return option != 'G' || strchr(value, '=') ||
+               fail(error, "-G takes NAME=VALUE, not '%s'", value);
     case OPTION_COMPATIBLE:
         options->stap.compatible = value;
         return true;
@@ -202,7 +220,9 @@ static bool take_valued_option(struct parser *parser, int option, const char *va
         return parse_size(value, &options->stap.limits.max_memory, error);
     case OPTION_RUNTIME:
         options->stap.runtime = value;
-        return strcmp(value, "dyninst") == 0 || fail(error, "hottap runs process probes inside the target, so --runtime can only be 'dyninst'");
+        return strcmp(value, "dyninst") == 0 ||
+               fail(error, "hottap runs process probes inside the target, so --runtime can only be "
+                           "'dyninst'");
     default:
         return true;
     }
@@ -212,8 +232,13 @@ static bool take_option(struct parser *parser, int option, const char *word)
 {
     struct options *options = parser->options;
     if (option == '?' || option == ':') {
-        const char *name = optopt > 0 && optopt < OPTION_IGNORED ? arena_printf(parser->arena, "-%c", optopt) : word;
-        return fail(parser->error, option == '?' ? "unknown option '%s'; see 'hottap --help'" : "the option '%s' needs a value", name);
+        const char *name = optopt > 0 && optopt < OPTION_IGNORED
+                               ? arena_printf(parser->arena, "-%c", optopt)
+                               : word;
+        return fail(parser->error,
+                    option == '?' ? "unknown option '%s'; see 'hottap --help'"
+                                  : "the option '%s' needs a value",
+                    name);
     }
     if (option == 'h' || option == 'V')
         options->action = option == 'h' ? ACTION_HELP : ACTION_VERSION;
@@ -227,7 +252,8 @@ static bool take_option(struct parser *parser, int option, const char *word)
     options->stap.guru |= option == 'g';
     options->session.lossy |= option == OPTION_LOSSY;
     options->session.suppresses_errors |= option == OPTION_SUPPRESS_ERRORS;
-    options->session.skips_bad_reads = options->stap.skip_bad_variables |= option == OPTION_SKIP_BADVARS;
+    options->session.skips_bad_reads = options->stap.skip_bad_variables |=
+        option == OPTION_SKIP_BADVARS;
     return !optarg || take_valued_option(parser, option, optarg);
 }
 
@@ -237,13 +263,16 @@ static const char *const *ended(struct arena *arena, word_list *words)
     return words->items;
 }
 
-bool options_parse(struct arena *arena, int argc, char **argv, struct options *options, GError **error)
+bool options_parse(struct arena *arena, int argc, char **argv, struct options *options,
+                   GError **error)
 {
     const char *tapsets = g_getenv("SYSTEMTAP_TAPSET");
     *options = (struct options){
         .last_pass = PASS_RUN,
         .stap = {.system_folder = tapsets ? tapsets : "/usr/share/systemtap/tapset",
-                 .limits = {.max_memory = 1 << 30, .max_string = RT_DEFAULT_MAX_STRING, .max_nesting = DEFAULT_NESTING}},
+                 .limits = {.max_memory = 1 << 30,
+                            .max_string = RT_DEFAULT_MAX_STRING,
+                            .max_nesting = DEFAULT_NESTING}},
         .session.max_skipped = UINT64_MAX,
     };
     struct parser parser = {arena, options, .error = error};
@@ -258,5 +287,6 @@ bool options_parse(struct arena *arena, int argc, char **argv, struct options *o
     options->stap.extra_scripts = ended(arena, &parser.scripts);
     if (options->action == ACTION_RUN && !options->script_text && !options->script_path)
         return fail(error, "give a script, as a file or with -e; see 'hottap --help'");
-    return !options->session.output.rotation_size || options->session.output.path || fail(error, "-S needs -o");
+    return !options->session.output.rotation_size || options->session.output.path ||
+           fail(error, "-S needs -o");
 }

@@ -31,5 +31,6 @@ struct options {
     struct session_options session;
 };
 
-bool options_parse(struct arena *arena, int argc, char **argv, struct options *options, GError **error);
+bool options_parse(struct arena *arena, int argc, char **argv, struct options *options,
+                   GError **error);
 extern const char options_help[];

@@ -12,11 +12,14 @@ LLVMValueRef describe_variable(struct unit *unit, const struct variable *variabl
 {
     LLVMValueRef *description = &unit->descriptions[variable->index];
     if (!*description)
-        *description = bytes_constant(unit, &unit->code->layout.variables[unit->place][variable->index], sizeof(struct rt_variable));
+        *description =
+            bytes_constant(unit, &unit->code->layout.variables[unit->place][variable->index],
+                           sizeof(struct rt_variable));
     return *description;
 }
 
-LLVMValueRef describe_query(const struct unit *unit, const struct access *access, struct rt_query query)
+LLVMValueRef describe_query(const struct unit *unit, const struct access *access,
+                            struct rt_query query)
 {
     VEC_EACH (key, &access->keys)
         query.fixed_keys |= (uint32_t)(key != NULL) << key_index;
@@ -27,8 +30,11 @@ LLVMValueRef describe_query(const struct unit *unit, const struct access *access
 static LLVMValueRef operate(struct lowering *lowering, const char *name, const struct cell *cell,
                             LLVMValueRef first, LLVMValueRef second)
 {
-    LLVMValueRef arguments[] = {lowering->context, describe_variable(lowering->unit, cell->variable), cell->keys, first, second};
-    LLVMValueRef result = call_runtime_with(lowering->unit, name, arguments, 3 + (first != NULL) + (second != NULL));
+    LLVMValueRef arguments[] = {lowering->context,
+                                describe_variable(lowering->unit, cell->variable), cell->keys,
+                                first, second};
+    LLVMValueRef result =
+        call_runtime_with(lowering->unit, name, arguments, 3 + (first != NULL) + (second != NULL));
     check_fault(lowering, cell->span);
     return result;
 }
@@ -52,11 +58,12 @@ void store_scalar(struct lowering *lowering, const struct variable *variable, LL
                   struct span span)
 {
     if (variable)
-        store(lowering, &(struct cell){variable, LLVMConstNull(lowering->unit->pointer), span}, value);
+        store(lowering, &(struct cell){variable, LLVMConstNull(lowering->unit->pointer), span},
+              value);
 }
 
-static LLVMValueRef assign(struct lowering *lowering, const struct expr *expr, const struct cell *cell,
-                           LLVMValueRef value)
+static LLVMValueRef assign(struct lowering *lowering, const struct expr *expr,
+                           const struct cell *cell, LLVMValueRef value)
 {
     LLVMBuilderRef builder = lowering->unit->builder;
     enum binary_op op = expr->state.op;
@@ -77,7 +84,8 @@ LLVMValueRef lower_access(struct lowering *lowering, const struct expr *expr)
     const struct unit *unit = lowering->unit;
     const struct access *access = &expr->state.access;
     struct cell cell = {access->variable, lower_array(lowering, &access->keys), expr->span};
-    LLVMValueRef value = expr->state.value ? lower_expr(lowering, expr->state.value) : word_constant(unit, 0);
+    LLVMValueRef value =
+        expr->state.value ? lower_expr(lowering, expr->state.value) : word_constant(unit, 0);
     switch (expr->kind) {
     case EXPR_ASSIGN:
         return assign(lowering, expr, &cell, value);
@@ -86,10 +94,12 @@ LLVMValueRef lower_access(struct lowering *lowering, const struct expr *expr)
         return value;
     case EXPR_CONTAINS:
         if (access_is_slice(access))
-            return operate(lowering, "contains_any", &cell, describe_query(unit, access, (struct rt_query){0}), NULL);
+            return operate(lowering, "contains_any", &cell,
+                           describe_query(unit, access, (struct rt_query){0}), NULL);
         return operate(lowering, "contains", &cell, NULL, NULL);
     case EXPR_EXTRACT:
-        return operate(lowering, "extract", &cell, word_constant(unit, expr->state.extractor), value);
+        return operate(lowering, "extract", &cell, word_constant(unit, expr->state.extractor),
+                       value);
     default:
         return load(lowering, &cell);
     }
@@ -101,7 +111,8 @@ void lower_delete(struct lowering *lowering, const struct access *access, struct
     if (!access->variable->is_global)
         store(lowering, &cell, word_constant(lowering->unit, 0));
     else if (access_is_slice(access))
-        operate(lowering, "delete_all", &cell, describe_query(lowering->unit, access, (struct rt_query){0}), NULL);
+        operate(lowering, "delete_all", &cell,
+                describe_query(lowering->unit, access, (struct rt_query){0}), NULL);
     else
         operate(lowering, "delete", &cell, NULL, NULL);
 }

@@ -23,9 +23,10 @@ void unit_init(struct unit *unit, LLVMModuleRef module)
 void add_attribute(const struct unit *unit, LLVMValueRef function, const char *name)
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            kind ? LLVMCreateEnumAttribute(unit->llvm, kind, 0)
-                                 : LLVMCreateStringAttribute(unit->llvm, name, (unsigned)strlen(name), "", 0));
+    LLVMAddAttributeAtIndex(
+        function, LLVMAttributeFunctionIndex,
+        kind ? LLVMCreateEnumAttribute(unit->llvm, kind, 0)
+             : LLVMCreateStringAttribute(unit->llvm, name, (unsigned)strlen(name), "", 0));
 }
 
 void restrict_function(const struct unit *unit, LLVMValueRef function)
@@ -56,8 +57,10 @@ LLVMValueRef string_constant(const struct unit *unit, struct text text)
 {
     if (!text.length)
         return word_constant(unit, 0);
-    LLVMValueRef address = convert_value(unit, bytes_constant(unit, text.bytes, text.length), unit->word);
-    LLVMValueRef shifted = LLVMBuildShl(unit->builder, address, word_constant(unit, RT_LENGTH_BITS), "");
+    LLVMValueRef address =
+        convert_value(unit, bytes_constant(unit, text.bytes, text.length), unit->word);
+    LLVMValueRef shifted =
+        LLVMBuildShl(unit->builder, address, word_constant(unit, RT_LENGTH_BITS), "");
     return LLVMBuildOr(unit->builder, shifted, word_constant(unit, text.length), "");
 }
 
@@ -73,7 +76,8 @@ LLVMValueRef convert_value(const struct unit *unit, LLVMValueRef value, LLVMType
 }
 
 /* The module of tuned handlers has the runtime's own declarations. Any other guesses them. */
-static LLVMValueRef runtime_function(const struct unit *unit, const char *name, LLVMValueRef *arguments, size_t count)
+static LLVMValueRef runtime_function(const struct unit *unit, const char *name,
+                                     LLVMValueRef *arguments, size_t count)
 {
     g_autofree char *symbol = g_strconcat("rt_", name, NULL);
     LLVMValueRef function = LLVMGetNamedFunction(unit->module, symbol);
@@ -82,7 +86,8 @@ static LLVMValueRef runtime_function(const struct unit *unit, const char *name, 
     LLVMTypeRef parameters[MOST_RUNTIME_PARAMETERS];
     for (size_t i = 0; i < count; i++)
         parameters[i] = LLVMTypeOf(arguments[i]);
-    function = LLVMAddFunction(unit->module, symbol, LLVMFunctionType(unit->word, parameters, (unsigned)count, false));
+    function = LLVMAddFunction(unit->module, symbol,
+                               LLVMFunctionType(unit->word, parameters, (unsigned)count, false));
     LLVMSetVisibility(function, LLVMHiddenVisibility);
     return function;
 }
@@ -96,7 +101,8 @@ LLVMValueRef call_runtime_with(const struct unit *unit, const char *name, LLVMVa
     LLVMGetParamTypes(type, parameters);
     for (size_t i = 0; i < count; i++)
         arguments[i] = convert_value(unit, arguments[i], parameters[i]);
-    LLVMValueRef call = LLVMBuildCall2(unit->builder, type, function, arguments, (unsigned)count, "");
+    LLVMValueRef call =
+        LLVMBuildCall2(unit->builder, type, function, arguments, (unsigned)count, "");
     LLVMSetInstructionCallConv(call, LLVMGetFunctionCallConv(function));
     if (LLVMGetTypeKind(LLVMGetReturnType(type)) == LLVMVoidTypeKind)
         return word_constant(unit, 0);
@@ -123,8 +129,10 @@ LLVMValueRef load_context(const struct lowering *lowering, size_t offset, size_t
 {
     const struct unit *unit = lowering->unit;
     LLVMValueRef index = word_constant(unit, offset);
-    LLVMValueRef field = LLVMBuildGEP2(unit->builder, LLVMInt8TypeInContext(unit->llvm), lowering->context, &index, 1, "");
-    return LLVMBuildLoad2(unit->builder, LLVMIntTypeInContext(unit->llvm, 8 * (unsigned)size), field, "");
+    LLVMValueRef field = LLVMBuildGEP2(unit->builder, LLVMInt8TypeInContext(unit->llvm),
+                                       lowering->context, &index, 1, "");
+    return LLVMBuildLoad2(unit->builder, LLVMIntTypeInContext(unit->llvm, 8 * (unsigned)size),
+                          field, "");
 }
 
 LLVMBasicBlockRef new_block(const struct lowering *lowering)
@@ -143,7 +151,8 @@ LLVMValueRef new_words(const struct lowering *lowering, size_t count)
     const struct unit *unit = lowering->unit;
     LLVMBasicBlockRef current = LLVMGetInsertBlock(unit->builder);
     LLVMPositionBuilderAtEnd(unit->builder, lowering->prologue);
-    LLVMValueRef words = LLVMBuildAlloca(unit->builder, LLVMArrayType2(unit->word, MAX(count, 1)), "");
+    LLVMValueRef words =
+        LLVMBuildAlloca(unit->builder, LLVMArrayType2(unit->word, MAX(count, 1)), "");
     LLVMPositionBuilderAtEnd(unit->builder, current);
     return words;
 }
@@ -157,7 +166,8 @@ static void expect_false(const struct unit *unit, LLVMValueRef branch)
         LLVMValueAsMetadata(LLVMConstInt(weight, LIKELY_WEIGHT, false)),
     };
     LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(unit->llvm, "prof", strlen("prof")),
-                    LLVMMetadataAsValue(unit->llvm, LLVMMDNodeInContext2(unit->llvm, parts, G_N_ELEMENTS(parts))));
+                    LLVMMetadataAsValue(
+                        unit->llvm, LLVMMDNodeInContext2(unit->llvm, parts, G_N_ELEMENTS(parts))));
 }
 
 void check_fault(const struct lowering *lowering, struct span span)
@@ -167,12 +177,14 @@ void check_fault(const struct lowering *lowering, struct span span)
     bool locates = span.source && !span.source->is_library;
     LLVMBasicBlockRef next = new_block(lowering);
     LLVMBasicBlockRef failed = locates ? new_block(lowering) : lowering->on_fault;
-    LLVMValueRef branch = LLVMBuildCondBr(unit->builder, is_nonzero(unit, LOAD_CONTEXT(lowering, fault)), failed, next);
+    LLVMValueRef branch = LLVMBuildCondBr(
+        unit->builder, is_nonzero(unit, LOAD_CONTEXT(lowering, fault)), failed, next);
     if (unit->is_tuned)
         expect_false(unit, branch);
     if (locates) {
         LLVMPositionBuilderAtEnd(unit->builder, failed);
-        CALL_RUNTIME(unit, "locate", lowering->context, word_constant(unit, unit->code->locations.count));
+        CALL_RUNTIME(unit, "locate", lowering->context,
+                     word_constant(unit, unit->code->locations.count));
         VEC_PUSH(unit->program->arena, &unit->code->locations, span);
         LLVMBuildBr(unit->builder, lowering->on_fault);
     }

@@ -27,7 +27,7 @@ struct code {
     struct layout layout;
     /* By the number in a fault's record. 0 is nowhere, and the globals' declarations come next. */
     VEC(struct span) locations;
-    VEC(struct print) prints;   /* by the number in a print's record */
+    VEC(struct print) prints; /* by the number in a print's record */
 
     /* Of all the handlers in targets. */
     unsigned target_traits;

@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-static LLVMValueRef lower_comparison(struct lowering *lowering, enum binary_op op, enum type operands,
-                                     LLVMValueRef left, LLVMValueRef right)
+static LLVMValueRef lower_comparison(struct lowering *lowering, enum binary_op op,
+                                     enum type operands, LLVMValueRef left, LLVMValueRef right)
 {
     static const LLVMIntPredicate predicates[] = {
-        [OP_EQUAL] = LLVMIntEQ,    [OP_NOT_EQUAL] = LLVMIntNE, [OP_LESS] = LLVMIntSLT,
+        [OP_EQUAL] = LLVMIntEQ,       [OP_NOT_EQUAL] = LLVMIntNE, [OP_LESS] = LLVMIntSLT,
         [OP_LESS_EQUAL] = LLVMIntSLE, [OP_GREATER] = LLVMIntSGT,  [OP_GREATER_EQUAL] = LLVMIntSGE,
     };
     const struct unit *unit = lowering->unit;
@@ -17,24 +17,34 @@ static LLVMValueRef lower_comparison(struct lowering *lowering, enum binary_op o
         left = CALL_RUNTIME(unit, orders ? "compare" : "equal", lowering->context, left, right);
         right = word_constant(unit, !orders);
     }
-    return convert_value(unit, LLVMBuildICmp(unit->builder, predicates[op], left, right, ""), unit->word);
+    return convert_value(unit, LLVMBuildICmp(unit->builder, predicates[op], left, right, ""),
+                         unit->word);
 }
 
 LLVMValueRef lower_binary(struct lowering *lowering, enum binary_op op, enum type operands,
                           LLVMValueRef left, LLVMValueRef right, struct span span)
 {
     static const LLVMOpcode opcodes[] = {
-        [OP_ADD] = LLVMAdd,        [OP_SUBTRACT] = LLVMSub,     [OP_MULTIPLY] = LLVMMul,
-        [OP_DIVIDE] = LLVMSDiv,    [OP_REMAINDER] = LLVMSRem,   [OP_BIT_AND] = LLVMAnd,
-        [OP_BIT_OR] = LLVMOr,      [OP_BIT_XOR] = LLVMXor,      [OP_SHIFT_LEFT] = LLVMShl,
-        [OP_SHIFT_RIGHT] = LLVMAShr, [OP_SHIFT_RIGHT_UNSIGNED] = LLVMLShr,
+        [OP_ADD] = LLVMAdd,
+        [OP_SUBTRACT] = LLVMSub,
+        [OP_MULTIPLY] = LLVMMul,
+        [OP_DIVIDE] = LLVMSDiv,
+        [OP_REMAINDER] = LLVMSRem,
+        [OP_BIT_AND] = LLVMAnd,
+        [OP_BIT_OR] = LLVMOr,
+        [OP_BIT_XOR] = LLVMXor,
+        [OP_SHIFT_LEFT] = LLVMShl,
+        [OP_SHIFT_RIGHT] = LLVMAShr,
+        [OP_SHIFT_RIGHT_UNSIGNED] = LLVMLShr,
     };
     const struct unit *unit = lowering->unit;
     if (op >= OP_EQUAL)
         return lower_comparison(lowering, op, operands, left, right);
     bool safe_divisor = LLVMIsAConstantInt(right) && LLVMConstIntGetSExtValue(right) > 0;
     if (op == OP_CONCATENATE || ((op == OP_DIVIDE || op == OP_REMAINDER) && !safe_divisor)) {
-        const char *name = op == OP_CONCATENATE ? "concatenate" : op == OP_DIVIDE ? "divide" : "remainder";
+        const char *name = op == OP_CONCATENATE ? "concatenate"
+                           : op == OP_DIVIDE    ? "divide"
+                                                : "remainder";
         LLVMValueRef result = CALL_RUNTIME(unit, name, lowering->context, left, right);
         check_fault(lowering, span);
         return result;
@@ -50,7 +60,8 @@ static LLVMValueRef lower_choice(struct lowering *lowering, const struct expr *t
 {
     const struct unit *unit = lowering->unit;
     LLVMValueRef condition = is_nonzero(unit, lower_expr(lowering, test));
-    LLVMBasicBlockRef blocks[] = {new_block(lowering), new_block(lowering)}, join = new_block(lowering);
+    LLVMBasicBlockRef blocks[] = {new_block(lowering), new_block(lowering)},
+                      join = new_block(lowering);
     LLVMBuildCondBr(unit->builder, condition, blocks[0], blocks[1]);
     LLVMValueRef values[2];
     for (size_t i = 0; i < 2; i++) {
@@ -95,7 +106,8 @@ static LLVMValueRef lower_call(struct lowering *lowering, const struct expr *cal
     LLVMValueRef result, *values = (LLVMValueRef *)arguments->pdata;
     if (call->kind == EXPR_CALL) {
         LLVMValueRef callee = declare_function(unit, call->call.function);
-        result = LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(callee), callee, values, arguments->len, "");
+        result = LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(callee), callee, values,
+                                arguments->len, "");
     } else {
         result = call_runtime_with(unit, call->call.builtin->name, values, arguments->len);
     }
@@ -110,15 +122,18 @@ static LLVMValueRef lower_format(struct lowering *lowering, const struct expr *e
     const expr_list *arguments = &expr->call.arguments;
     LLVMValueRef values = lower_array(lowering, arguments);
     if (expr->type == TYPE_STRING) {
-        LLVMValueRef text = CALL_RUNTIME(unit, "sprintf", lowering->context, string_constant(unit, expr->call.format), values);
+        LLVMValueRef text = CALL_RUNTIME(unit, "sprintf", lowering->context,
+                                         string_constant(unit, expr->call.format), values);
         check_fault(lowering, expr->span);
         return text;
     }
     char *signature = arena_alloc(unit->program->arena, arguments->count + 1);
     VEC_EACH (argument, arguments)
-        signature[argument_index] = argument->type == TYPE_STRING ? RT_SIGNATURE_STRING : RT_SIGNATURE_LONG;
+        signature[argument_index] =
+            argument->type == TYPE_STRING ? RT_SIGNATURE_STRING : RT_SIGNATURE_LONG;
     LLVMValueRef number = word_constant(unit, RT_RECORD_PRINT + unit->code->prints.count);
-    VEC_PUSH(unit->program->arena, &unit->code->prints, (struct print){expr->call.format, signature});
+    VEC_PUSH(unit->program->arena, &unit->code->prints,
+             (struct print){expr->call.format, signature});
     return CALL_RUNTIME(unit, "record", lowering->context, number, values,
                         string_constant(unit, (struct text){signature, arguments->count}));
 }
@@ -129,7 +144,8 @@ static LLVMValueRef site_text_table(struct unit *unit, enum site_text which)
     if (unit->site_texts[which])
         return unit->site_texts[which];
     const site_list *sites = &unit->program->sites;
-    g_autoptr(GString) table = g_string_set_size(g_string_new(""), sites->count * sizeof(rt_string));
+    g_autoptr(GString) table =
+        g_string_set_size(g_string_new(""), sites->count * sizeof(rt_string));
     VEC_EACH (site, sites) {
         const char *text = site->texts[which] ? site->texts[which] : "";
         size_t length = MIN(strlen(text), unit->program->limits.max_string);
@@ -144,8 +160,10 @@ static LLVMValueRef lower_site_text(struct lowering *lowering, enum site_text wh
     struct unit *unit = lowering->unit;
     LLVMValueRef table = site_text_table(unit, which);
     LLVMValueRef site = load_word(unit, word_address(unit, lowering->frame, RT_FRAME_SITE));
-    LLVMValueRef relative = load_word(unit, LLVMBuildGEP2(unit->builder, unit->word, table, &site, 1, ""));
-    LLVMValueRef base = LLVMBuildShl(unit->builder, convert_value(unit, table, unit->word), word_constant(unit, RT_LENGTH_BITS), "");
+    LLVMValueRef relative =
+        load_word(unit, LLVMBuildGEP2(unit->builder, unit->word, table, &site, 1, ""));
+    LLVMValueRef base = LLVMBuildShl(unit->builder, convert_value(unit, table, unit->word),
+                                     word_constant(unit, RT_LENGTH_BITS), "");
     return LLVMBuildAdd(unit->builder, base, relative, "");
 }
 
@@ -164,10 +182,12 @@ LLVMValueRef lower_expr(struct lowering *lowering, const struct expr *expr)
         if (expr->binary.op == OP_OR)
             return lower_choice(lowering, left, NULL, right);
         LLVMValueRef first = lower_expr(lowering, left);
-        return lower_binary(lowering, expr->binary.op, left->type, first, lower_expr(lowering, right), expr->span);
+        return lower_binary(lowering, expr->binary.op, left->type, first,
+                            lower_expr(lowering, right), expr->span);
     }
     case EXPR_CONDITIONAL:
-        return lower_choice(lowering, expr->conditional.test, expr->conditional.then, expr->conditional.otherwise);
+        return lower_choice(lowering, expr->conditional.test, expr->conditional.then,
+                            expr->conditional.otherwise);
     case EXPR_CALL:
     case EXPR_BUILTIN:
         return lower_call(lowering, expr);

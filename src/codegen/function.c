@@ -14,11 +14,12 @@ enum {
     /* Passes of loops and calls of recursive functions in one hit, without -DMAXACTION. */
     TARGET_BUDGET = 10 * 1000 * 1000,
     TRACER_BUDGET = 200 * 1000 * 1000,
-    TRACER_BUDGET_FACTOR = 10, /* with it, and for CPU time */
+    TRACER_BUDGET_FACTOR = 10,          /* with it, and for CPU time */
     TARGET_CPU_NS = 1000 * 1000 * 1000, /* without it */
 };
 
-static LLVMValueRef add_function(const struct unit *unit, const char *name, LLVMTypeRef type, LLVMLinkage linkage)
+static LLVMValueRef add_function(const struct unit *unit, const char *name, LLVMTypeRef type,
+                                 LLVMLinkage linkage)
 {
     LLVMValueRef function = LLVMAddFunction(unit->module, name, type);
     LLVMSetLinkage(function, linkage);
@@ -33,7 +34,9 @@ static LLVMValueRef add_script_function(const struct unit *unit, const struct fu
     for (size_t i = 0; i < count; i++)
         parameters[i] = i < DEPTH_PARAMETER ? unit->pointer : unit->word;
     g_autofree char *name = g_strconcat("script.", function->name, NULL);
-    LLVMValueRef value = add_function(unit, name, LLVMFunctionType(unit->word, parameters, (unsigned)count, false), LLVMInternalLinkage);
+    LLVMValueRef value =
+        add_function(unit, name, LLVMFunctionType(unit->word, parameters, (unsigned)count, false),
+                     LLVMInternalLinkage);
     if (unit->is_tuned)
         add_attribute(unit, value, "alwaysinline");
     return value;
@@ -43,7 +46,8 @@ LLVMValueRef declare_function(struct unit *unit, const struct function *function
 {
     if (!unit->functions[function->index]) {
         unit->functions[function->index] = add_script_function(unit, function);
-        VEC_PUSH(unit->program->arena, &unit->unlowered, unit->program->functions.items[function->index]);
+        VEC_PUSH(unit->program->arena, &unit->unlowered,
+                 unit->program->functions.items[function->index]);
     }
     return unit->functions[function->index];
 }
@@ -58,10 +62,16 @@ static void make_locals(struct lowering *lowering, const struct function *functi
 
     size_t strings = 0;
     for (size_t i = 0; i <= function->locals.count; i++) {
-        enum type type = i < function->locals.count ? function->locals.items[i]->type : function->result;
-        LLVMValueRef address = type == TYPE_STRING ? word_address(unit, lowering->strings, strings++) : new_words(lowering, 1);
-        LLVMBuildStore(unit->builder, i < function->parameter_count ? LLVMGetParam(lowering->function, FIXED_PARAMETERS + (unsigned)i)
-                                                                    : word_constant(unit, 0), address);
+        enum type type =
+            i < function->locals.count ? function->locals.items[i]->type : function->result;
+        LLVMValueRef address = type == TYPE_STRING
+                                   ? word_address(unit, lowering->strings, strings++)
+                                   : new_words(lowering, 1);
+        LLVMBuildStore(unit->builder,
+                       i < function->parameter_count
+                           ? LLVMGetParam(lowering->function, FIXED_PARAMETERS + (unsigned)i)
+                           : word_constant(unit, 0),
+                       address);
         lowering->locals[i] = address;
     }
     lowering->result = lowering->locals[function->locals.count];
@@ -85,10 +95,14 @@ static void start_budget(const struct lowering *lowering)
     uint64_t limit = unit->program->limits.max_actions;
     uint64_t budget = limit ? limit : TARGET_BUDGET;
     if (unit->place == PLACE_TRACER)
-        budget = limit ? MIN(limit, UINT64_MAX / TRACER_BUDGET_FACTOR) * TRACER_BUDGET_FACTOR : TRACER_BUDGET;
-    uint64_t cpu_ns = limit ? 0 : (uint64_t)TARGET_CPU_NS * (unit->place == PLACE_TRACER ? TRACER_BUDGET_FACTOR : 1);
+        budget = limit ? MIN(limit, UINT64_MAX / TRACER_BUDGET_FACTOR) * TRACER_BUDGET_FACTOR
+                       : TRACER_BUDGET;
+    uint64_t cpu_ns =
+        limit ? 0
+              : (uint64_t)TARGET_CPU_NS * (unit->place == PLACE_TRACER ? TRACER_BUDGET_FACTOR : 1);
     if (limit || lowering->effects->repeats)
-        CALL_RUNTIME(unit, "budget", lowering->context, word_constant(unit, budget), word_constant(unit, cpu_ns));
+        CALL_RUNTIME(unit, "budget", lowering->context, word_constant(unit, budget),
+                     word_constant(unit, cpu_ns));
 }
 
 /* `handler` is NULL for a script function. */
@@ -112,7 +126,8 @@ static void lower_function(struct unit *unit, const struct function *function, L
 
     LLVMPositionBuilderAtEnd(unit->builder, start);
     make_locals(&lowering, function);
-    lowering.depth = LLVMBuildAdd(unit->builder, LLVMGetParam(value, DEPTH_PARAMETER), word_constant(unit, !handler), "");
+    lowering.depth = LLVMBuildAdd(unit->builder, LLVMGetParam(value, DEPTH_PARAMETER),
+                                  word_constant(unit, !handler), "");
     if (lowering.effects->has_foreach)
         lowering.outer_loops = LOAD_CONTEXT(&lowering, loop_depth);
     if (lowering.effects->makes_strings && lowering.effects->repeats)
@@ -140,22 +155,28 @@ static void lower_function(struct unit *unit, const struct function *function, L
     LLVMBuildBr(unit->builder, start);
 }
 
-static void call_body(const struct unit *unit, LLVMValueRef body, LLVMValueRef context, LLVMValueRef frame)
+static void call_body(const struct unit *unit, LLVMValueRef body, LLVMValueRef context,
+                      LLVMValueRef frame)
 {
-    LLVMValueRef arguments[] = {convert_value(unit, context, unit->pointer), convert_value(unit, frame, unit->pointer), word_constant(unit, 0)};
-    LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(body), body, arguments, FIXED_PARAMETERS, "");
+    LLVMValueRef arguments[] = {convert_value(unit, context, unit->pointer),
+                                convert_value(unit, frame, unit->pointer), word_constant(unit, 0)};
+    LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(body), body, arguments, FIXED_PARAMETERS,
+                   "");
 }
 
-static struct lowering begin_entry(struct unit *unit, const char *name, bool takes_context, LLVMLinkage linkage)
+static struct lowering begin_entry(struct unit *unit, const char *name, bool takes_context,
+                                   LLVMLinkage linkage)
 {
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(unit->llvm), &unit->pointer, takes_context, false);
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(unit->llvm), &unit->pointer, takes_context, false);
     struct lowering lowering = {.unit = unit, .function = add_function(unit, name, type, linkage)};
     LLVMPositionBuilderAtEnd(unit->builder, new_block(&lowering));
     return lowering;
 }
 
 /* An rt_body, which finds its frame in its context. */
-static LLVMValueRef add_plain_entry(struct unit *unit, const char *name, LLVMLinkage linkage, LLVMValueRef body)
+static LLVMValueRef add_plain_entry(struct unit *unit, const char *name, LLVMLinkage linkage,
+                                    LLVMValueRef body)
 {
     struct lowering entry = begin_entry(unit, name, true, linkage);
     entry.context = LLVMGetParam(entry.function, 0);
@@ -167,15 +188,21 @@ static LLVMValueRef add_plain_entry(struct unit *unit, const char *name, LLVMLin
 static LLVMValueRef frame_above_return_address(struct unit *unit)
 {
     const char *name = "llvm.addressofreturnaddress";
-    LLVMValueRef intrinsic = LLVMGetIntrinsicDeclaration(unit->module, LLVMLookupIntrinsicID(name, strlen(name)), &unit->pointer, 1);
-    return word_address(unit, LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(intrinsic), intrinsic, NULL, 0, ""), 1);
+    LLVMValueRef intrinsic = LLVMGetIntrinsicDeclaration(
+        unit->module, LLVMLookupIntrinsicID(name, strlen(name)), &unit->pointer, 1);
+    return word_address(
+        unit,
+        LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(intrinsic), intrinsic, NULL, 0, ""),
+        1);
 }
 
-static void add_target_entry(struct unit *unit, const struct handler *handler, const char *name, LLVMValueRef body)
+static void add_target_entry(struct unit *unit, const struct handler *handler, const char *name,
+                             LLVMValueRef body)
 {
     const struct handler_state *state = &unit->plan->handlers[handler->index];
     const struct effects *effects = &unit->plan->effects[handler->function->index];
-    LLVMValueRef plain = unit->is_tuned ? NULL : add_plain_entry(unit, "plain", LLVMInternalLinkage, body);
+    LLVMValueRef plain =
+        unit->is_tuned ? NULL : add_plain_entry(unit, "plain", LLVMInternalLinkage, body);
     struct lowering entry = begin_entry(unit, name, false, LLVMExternalLinkage);
     add_attribute(unit, entry.function, "no_caller_saved_registers");
     LLVMAddTargetDependentFunctionAttr(entry.function, "disable-tail-calls", "true");
@@ -183,7 +210,8 @@ static void add_target_entry(struct unit *unit, const struct handler *handler, c
     if (plain) {
         CALL_RUNTIME(unit, "hit", plain, gate, frame);
     } else {
-        uint64_t needs = (state->takes_locks ? RT_NEEDS_UNLOCKING : 0) | (effects->makes_strings ? RT_NEEDS_SCRATCH : 0) |
+        uint64_t needs = (state->takes_locks ? RT_NEEDS_UNLOCKING : 0) |
+                         (effects->makes_strings ? RT_NEEDS_SCRATCH : 0) |
                          (effects->builtin_traits & BUILTIN_OUTPUT ? RT_NEEDS_PUBLISHING : 0);
         LLVMValueRef context = CALL_RUNTIME(unit, "enter", gate);
         LLVMBasicBlockRef run = new_block(&entry), done = new_block(&entry);

@@ -24,7 +24,8 @@ static void open_input(struct arena *arena, struct input *input, struct object_c
     input->elf = elf_memory(arena_copy(arena, object.bytes, object.size), object.size);
     size_t count = 0;
     elf_getshdrnum(input->elf, &count);
-    input->offsets = memset(arena_alloc(arena, count * sizeof(uint64_t)), 0xff, count * sizeof(uint64_t));
+    input->offsets =
+        memset(arena_alloc(arena, count * sizeof(uint64_t)), 0xff, count * sizeof(uint64_t));
     EACH_SECTION (section, input->elf) {
         const Elf64_Shdr *header = elf64_getshdr(section);
         if (header->sh_type == SHT_SYMTAB) {
@@ -42,7 +43,8 @@ static uint64_t place_sections(struct input *inputs, size_t count, Elf64_Word ty
             const Elf64_Shdr *header = elf64_getshdr(section);
             if (header->sh_type != type || !(header->sh_flags & SHF_ALLOC))
                 continue;
-            end = inputs[i].offsets[elf_ndxscn(section)] = rt_round_up(end, MAX(header->sh_addralign, 1));
+            end = inputs[i].offsets[elf_ndxscn(section)] =
+                rt_round_up(end, MAX(header->sh_addralign, 1));
             end += header->sh_size;
         }
     }
@@ -62,11 +64,13 @@ static void load(struct arena *arena, const struct input *input, struct image *i
         if (offset < image->size && data && data->d_buf)
             memcpy(image->bytes + offset, data->d_buf, data->d_size);
     }
-    for (const Elf64_Sym *symbol = input->symbols; symbol < input->symbols + input->symbol_count; symbol++)
+    for (const Elf64_Sym *symbol = input->symbols; symbol < input->symbols + input->symbol_count;
+         symbol++)
         if (ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL && symbol->st_shndx != SHN_UNDEF)
-            VEC_PUSH(arena, &image->symbols, (struct image_symbol){
-                arena_strdup(arena, elf_strptr(input->elf, input->names, symbol->st_name)),
-                input->offsets[symbol->st_shndx] + symbol->st_value});
+            VEC_PUSH(arena, &image->symbols,
+                     (struct image_symbol){
+                         arena_strdup(arena, elf_strptr(input->elf, input->names, symbol->st_name)),
+                         input->offsets[symbol->st_shndx] + symbol->st_value});
 }
 
 static bool relocate(const struct input *input, struct image *image, GError **error)
@@ -80,8 +84,9 @@ static bool relocate(const struct input *input, struct image *image, GError **er
             const Elf64_Sym *symbol = &input->symbols[ELF64_R_SYM(relocations[i].r_info)];
             const char *name = elf_strptr(input->elf, input->names, symbol->st_name);
             uint64_t type = ELF64_R_TYPE(relocations[i].r_info);
-            uint64_t target = symbol->st_shndx == SHN_UNDEF ? image_symbol(image, name)
-                                                            : input->offsets[symbol->st_shndx] + symbol->st_value;
+            uint64_t target = symbol->st_shndx == SHN_UNDEF
+                                  ? image_symbol(image, name)
+                                  : input->offsets[symbol->st_shndx] + symbol->st_value;
             if (target == NOT_LOADED || (type != R_X86_64_PC32 && type != R_X86_64_PLT32))
                 return fail(error, "internal error: cannot link to '%s'", name);
             uint64_t place = input->offsets[header->sh_info] + relocations[i].r_offset;
@@ -117,7 +122,8 @@ bool image_link(struct arena *arena, const struct object_code *objects, size_t c
 
 uint64_t image_symbol(const struct image *image, const char *name)
 {
-    const struct image_symbol *symbol = bsearch(&(struct image_symbol){.name = name}, image->symbols.items,
-                                                image->symbols.count, sizeof *symbol, by_name);
+    const struct image_symbol *symbol =
+        bsearch(&(struct image_symbol){.name = name}, image->symbols.items, image->symbols.count,
+                sizeof *symbol, by_name);
     return symbol ? symbol->offset : NOT_LOADED;
 }

@@ -10,7 +10,8 @@ static uint32_t take(uint32_t *end, uint64_t size, uint64_t alignment)
     return offset;
 }
 
-static struct rt_variable describe(const struct variable *variable, const struct variable_state *state)
+static struct rt_variable describe(const struct variable *variable,
+                                   const struct variable_state *state)
 {
     struct rt_variable description = {
         .histogram = variable->histogram,
@@ -18,7 +19,9 @@ static struct rt_variable describe(const struct variable *variable, const struct
         .value_size = sizeof(uint64_t),
         .key_count = (uint8_t)variable->key_count,
         .thread_key = (uint8_t)state->thread_key,
-        .kind = variable->type == TYPE_STAT ? RT_STAT : variable->type == TYPE_STRING ? RT_STRING : RT_LONG,
+        .kind = variable->type == TYPE_STAT     ? RT_STAT
+                : variable->type == TYPE_STRING ? RT_STRING
+                                                : RT_LONG,
         .order = state->iterated ? RT_STAMPED : RT_UNORDERED,
         .is_cell = variable->key_count == (state->class == STATE_THREAD),
         .wraps = variable->wraps,
@@ -26,16 +29,19 @@ static struct rt_variable describe(const struct variable *variable, const struct
         .pads_entries = state->sharded || state->class == STATE_THREAD,
     };
     if (variable->type == TYPE_STAT)
-        description.value_size = rt_statistic_size(variable->needs_variance, (uint32_t)variable->histogram.buckets);
+        description.value_size =
+            rt_statistic_size(variable->needs_variance, (uint32_t)variable->histogram.buckets);
     for (size_t key = 0; key < variable->key_count; key++)
         description.string_keys |= (uint32_t)(variable->keys[key] == TYPE_STRING) << key;
     return description;
 }
 
-static void place(struct layout *layout, const struct variable *variable, const struct variable_state *state)
+static void place(struct layout *layout, const struct variable *variable,
+                  const struct variable_state *state)
 {
     struct rt_variable main = describe(variable, state);
-    uint64_t size = main.is_cell ? rt_value_offset(&main, 0) + main.value_size : sizeof(struct rt_table);
+    uint64_t size =
+        main.is_cell ? rt_value_offset(&main, 0) + main.value_size : sizeof(struct rt_table);
     main.offset = main.home = take(&layout->globals_end, sizeof(struct rt_table), RT_LINE);
     if (state->class == STATE_THREAD && !state->sharded) {
         main.storage = RT_IN_ANY_RECORD;
@@ -63,9 +69,11 @@ static void place(struct layout *layout, const struct variable *variable, const 
 
 struct layout layout_variables(const struct program *program, const struct state_plan *plan)
 {
-    struct layout layout = {.globals_end = sizeof(struct rt_root), .block_size = sizeof(struct rt_block)};
+    struct layout layout = {.globals_end = sizeof(struct rt_root),
+                            .block_size = sizeof(struct rt_block)};
     for (size_t i = 0; i < PLACE_COUNT; i++)
-        layout.variables[i] = arena_alloc(program->arena, program->globals.count * sizeof(struct rt_variable));
+        layout.variables[i] =
+            arena_alloc(program->arena, program->globals.count * sizeof(struct rt_variable));
     VEC_EACH (variable, &program->globals)
         place(&layout, variable, &plan->variables[variable->index]);
 
@@ -73,6 +81,7 @@ struct layout layout_variables(const struct program *program, const struct state
     uint64_t record_header = rt_key_offset(0, 1);
     layout.globals_end = (uint32_t)rt_round_up(layout.globals_end, RT_LINE);
     layout.block_size = (uint32_t)rt_round_up(layout.block_size, RT_LINE) + RT_LINE;
-    layout.record_size = (uint32_t)(rt_round_up(record_header + layout.record_size, RT_LINE) - record_header);
+    layout.record_size =
+        (uint32_t)(rt_round_up(record_header + layout.record_size, RT_LINE) - record_header);
     return layout;
 }

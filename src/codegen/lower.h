@@ -55,7 +55,7 @@ LLVMValueRef string_constant(const struct unit *unit, struct text text);
 /* Calls rt_NAME. Pointers and words are passed alike, and the result is a word. */
 LLVMValueRef call_runtime_with(const struct unit *unit, const char *name, LLVMValueRef *arguments,
                                size_t count);
-#define CALL_RUNTIME(unit, name, ...)                             \
+#define CALL_RUNTIME(unit, name, ...)                            \
     call_runtime_with(unit, name, (LLVMValueRef[]){__VA_ARGS__}, \
                       sizeof(LLVMValueRef[]){__VA_ARGS__} / sizeof(LLVMValueRef))
 LLVMValueRef convert_value(const struct unit *unit, LLVMValueRef value, LLVMTypeRef type);
@@ -63,8 +63,9 @@ LLVMValueRef word_address(const struct unit *unit, LLVMValueRef array, uint64_t 
 LLVMValueRef load_word(const struct unit *unit, LLVMValueRef address);
 LLVMValueRef is_nonzero(const struct unit *unit, LLVMValueRef value);
 LLVMValueRef load_context(const struct lowering *lowering, size_t offset, size_t size);
-#define LOAD_CONTEXT(lowering, field) \
-    load_context(lowering, offsetof(struct rt_context, field), sizeof((struct rt_context *)0)->field)
+#define LOAD_CONTEXT(lowering, field)                          \
+    load_context(lowering, offsetof(struct rt_context, field), \
+                 sizeof((struct rt_context *)0)->field)
 LLVMBasicBlockRef new_block(const struct lowering *lowering);
 /* Ends the current block with a jump to `to`, and goes on in `next`. */
 void jump(const struct lowering *lowering, LLVMBasicBlockRef to, LLVMBasicBlockRef next);
@@ -81,7 +82,8 @@ LLVMValueRef lower_array(struct lowering *lowering, const expr_list *exprs);
 
 /* access.c */
 LLVMValueRef describe_variable(struct unit *unit, const struct variable *variable);
-LLVMValueRef describe_query(const struct unit *unit, const struct access *access, struct rt_query query);
+LLVMValueRef describe_query(const struct unit *unit, const struct access *access,
+                            struct rt_query query);
 LLVMValueRef lower_access(struct lowering *lowering, const struct expr *expr);
 void lower_delete(struct lowering *lowering, const struct access *access, struct span span);
 /* Does nothing if `variable` is NULL. */

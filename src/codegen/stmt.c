@@ -1,6 +1,7 @@
 #include "codegen/lower.h"
 
-/* -DMAXACTION is sized for SystemTap, whose library is in C, so it counts only the script's own work. */
+/* -DMAXACTION is sized for SystemTap, whose library is in C, so it counts only the script's own
+ * work. */
 static void count_action(const struct lowering *lowering, struct span span)
 {
     if (lowering->in_library && lowering->unit->program->limits.max_actions)
@@ -12,20 +13,22 @@ static void count_action(const struct lowering *lowering, struct span span)
 void compact_strings(const struct lowering *lowering)
 {
     if (lowering->mark)
-        CALL_RUNTIME(lowering->unit, "compact", lowering->context, lowering->mark, lowering->strings,
-                     word_constant(lowering->unit, lowering->string_count));
+        CALL_RUNTIME(lowering->unit, "compact", lowering->context, lowering->mark,
+                     lowering->strings, word_constant(lowering->unit, lowering->string_count));
 }
 
 void end_foreach_loops(const struct lowering *lowering, unsigned depth)
 {
     const struct unit *unit = lowering->unit;
     if (lowering->outer_loops)
-        CALL_RUNTIME(unit, "foreach_end", lowering->context,
-                     LLVMBuildAdd(unit->builder, lowering->outer_loops, word_constant(unit, depth), ""));
+        CALL_RUNTIME(
+            unit, "foreach_end", lowering->context,
+            LLVMBuildAdd(unit->builder, lowering->outer_loops, word_constant(unit, depth), ""));
 }
 
 /* Goes on in a new block if `condition` holds. */
-static void leave_unless(const struct lowering *lowering, LLVMValueRef condition, LLVMBasicBlockRef exit)
+static void leave_unless(const struct lowering *lowering, LLVMValueRef condition,
+                         LLVMBasicBlockRef exit)
 {
     LLVMBasicBlockRef next = new_block(lowering);
     LLVMBuildCondBr(lowering->unit->builder, condition, next, exit);
@@ -47,8 +50,8 @@ static void lower_if(struct lowering *lowering, const struct stmt *stmt)
 }
 
 /* Goes on where `continue` leads. */
-static void lower_loop_body(struct lowering *lowering, const struct stmt *loop, const struct stmt *body,
-                            LLVMBasicBlockRef exit)
+static void lower_loop_body(struct lowering *lowering, const struct stmt *loop,
+                            const struct stmt *body, LLVMBasicBlockRef exit)
 {
     LLVMBasicBlockRef outer_break = lowering->on_break, outer_continue = lowering->on_continue;
     lowering->on_break = exit;
@@ -66,14 +69,16 @@ static void lower_loop(struct lowering *lowering, const struct stmt *stmt)
     LLVMBasicBlockRef head = new_block(lowering), exit = new_block(lowering);
     jump(lowering, head, head);
     if (stmt->loop.test)
-        leave_unless(lowering, is_nonzero(lowering->unit, lower_expr(lowering, stmt->loop.test)), exit);
+        leave_unless(lowering, is_nonzero(lowering->unit, lower_expr(lowering, stmt->loop.test)),
+                     exit);
     lower_loop_body(lowering, stmt, stmt->loop.body, exit);
     if (stmt->loop.step)
         lower_expr(lowering, stmt->loop.step);
     jump(lowering, head, exit);
 }
 
-static void bind_loop_variables(struct lowering *lowering, const struct stmt *stmt, LLVMValueRef index)
+static void bind_loop_variables(struct lowering *lowering, const struct stmt *stmt,
+                                LLVMValueRef index)
 {
     struct unit *unit = lowering->unit;
     const struct variable *array = stmt->foreach->access.variable;
@@ -82,7 +87,9 @@ static void bind_loop_variables(struct lowering *lowering, const struct stmt *st
         const struct variable *variable = is_key ? stmt->foreach->keys[part] : stmt->foreach->value;
         if (!variable)
             continue;
-        LLVMValueRef value = CALL_RUNTIME(unit, "foreach_part", lowering->context, describe_variable(unit, array), index, word_constant(unit, part));
+        LLVMValueRef value =
+            CALL_RUNTIME(unit, "foreach_part", lowering->context, describe_variable(unit, array),
+                         index, word_constant(unit, part));
         if (variable->type == TYPE_STRING)
             check_fault(lowering, stmt->span);
         store_scalar(lowering, variable, value, stmt->span);
@@ -93,11 +100,14 @@ static void lower_foreach(struct lowering *lowering, const struct stmt *stmt)
 {
     struct unit *unit = lowering->unit;
     const struct foreach *loop = stmt->foreach;
-    struct rt_query query = {0, (uint8_t)loop->sort, (uint8_t)loop->sort_key, (uint8_t)loop->sort_extractor, loop->descending};
+    struct rt_query query = {0, (uint8_t)loop->sort, (uint8_t)loop->sort_key,
+                             (uint8_t)loop->sort_extractor, loop->descending};
     LLVMValueRef keys = lower_array(lowering, &loop->access.keys);
-    LLVMValueRef limit = loop->limit ? lower_expr(lowering, loop->limit) : word_constant(unit, INT64_MAX);
-    LLVMValueRef count = CALL_RUNTIME(unit, "foreach_begin", lowering->context, describe_variable(unit, loop->access.variable),
-                                      keys, describe_query(unit, &loop->access, query), limit);
+    LLVMValueRef limit =
+        loop->limit ? lower_expr(lowering, loop->limit) : word_constant(unit, INT64_MAX);
+    LLVMValueRef count = CALL_RUNTIME(unit, "foreach_begin", lowering->context,
+                                      describe_variable(unit, loop->access.variable), keys,
+                                      describe_query(unit, &loop->access, query), limit);
     check_fault(lowering, stmt->span);
 
     LLVMValueRef counter = new_words(lowering, 1);
@@ -106,7 +116,8 @@ static void lower_foreach(struct lowering *lowering, const struct stmt *stmt)
     jump(lowering, head, head);
     LLVMValueRef index = load_word(unit, counter);
     leave_unless(lowering, LLVMBuildICmp(unit->builder, LLVMIntULT, index, count, ""), exit);
-    LLVMBuildStore(unit->builder, LLVMBuildAdd(unit->builder, index, word_constant(unit, 1), ""), counter);
+    LLVMBuildStore(unit->builder, LLVMBuildAdd(unit->builder, index, word_constant(unit, 1), ""),
+                   counter);
     bind_loop_variables(lowering, stmt, index);
     lowering->foreach_depth++;
     lower_loop_body(lowering, stmt, loop->body, exit);
@@ -159,7 +170,8 @@ void lower_stmt(struct lowering *lowering, const struct stmt *stmt)
         break;
     case STMT_RETURN:
         if (stmt->expr)
-            LLVMBuildStore(lowering->unit->builder, lower_expr(lowering, stmt->expr), lowering->result);
+            LLVMBuildStore(lowering->unit->builder, lower_expr(lowering, stmt->expr),
+                           lowering->result);
         jump(lowering, lowering->on_return, new_block(lowering));
         break;
     case STMT_DELETE:

@@ -27,14 +27,16 @@ static void add(LLVMValueRef function, const char *attribute)
 /* Clang aligns arrays for vector instructions, which would have a handler realign its stack. */
 static void align_to_words(LLVMValueRef function)
 {
-    for (LLVMValueRef step = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); step; step = LLVMGetNextInstruction(step))
+    for (LLVMValueRef step = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)); step;
+         step = LLVMGetNextInstruction(step))
         if (LLVMIsAAllocaInst(step) && LLVMGetAlignment(step) > sizeof(uint64_t))
             LLVMSetAlignment(step, sizeof(uint64_t));
 }
 
 static void trim(LLVMModuleRef module)
 {
-    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+         function = LLVMGetNextFunction(function)) {
         if (LLVMIsDeclaration(function))
             continue;
         if (has(function, "hot") || LLVMGetLinkage(function) == LLVMInternalLinkage) {
@@ -47,7 +49,8 @@ static void trim(LLVMModuleRef module)
         if (has(function, "noinline"))
             add(function, "cold");
     }
-    for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global))
+    for (LLVMValueRef global = LLVMGetFirstGlobal(module); global;
+         global = LLVMGetNextGlobal(global))
         if (LLVMGetLinkage(global) == LLVMExternalLinkage)
             LLVMSetLinkage(global, LLVMAvailableExternallyLinkage);
 }
@@ -63,7 +66,9 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     trim(module);
-    const char *passes = "elim-avail-extern,globaldce,function(lower-expect,sroa),always-inline,"
-                         "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>),globaldce";
-    return LLVMRunPasses(module, passes, NULL, LLVMCreatePassBuilderOptions()) || LLVMWriteBitcodeToFile(module, argv[2]);
+    const char *passes =
+        "elim-avail-extern,globaldce,function(lower-expect,sroa),always-inline,"
+        "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>),globaldce";
+    return LLVMRunPasses(module, passes, NULL, LLVMCreatePassBuilderOptions()) ||
+           LLVMWriteBitcodeToFile(module, argv[2]);
 }

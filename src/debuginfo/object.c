@@ -18,9 +18,12 @@ static bool read_segments(struct object *object)
         memcpy(&header, &headers[i], sizeof header);
         if (header.p_type != PT_LOAD)
             continue;
-        if (header.p_offset > object->size || header.p_filesz > object->size - header.p_offset || header.p_vaddr > INT64_MAX)
+        if (header.p_offset > object->size || header.p_filesz > object->size - header.p_offset ||
+            header.p_vaddr > INT64_MAX)
             return false;
-        VEC_PUSH(object->arena, &object->segments, (struct segment){header.p_vaddr, header.p_offset, header.p_filesz, header.p_flags & PF_X});
+        VEC_PUSH(object->arena, &object->segments,
+                 (struct segment){header.p_vaddr, header.p_offset, header.p_filesz,
+                                  header.p_flags & PF_X});
     }
     return object->segments.count;
 }
@@ -29,14 +32,18 @@ struct object *object_open(int fd, const char *path, GError **error)
 {
     elf_version(EV_CURRENT);
     struct arena *arena = arena_new();
-    struct object *object = ARENA_NEW(arena, struct object, arena, arena_strdup(arena, path), elf_begin(fd, ELF_C_READ_MMAP, NULL));
+    struct object *object = ARENA_NEW(arena, struct object, arena, arena_strdup(arena, path),
+                                      elf_begin(fd, ELF_C_READ_MMAP, NULL));
     GElf_Ehdr header;
     if (!gelf_getehdr(object->elf, &header))
         fail(error, "%s is not an ELF program or library", path);
     else if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64)
-        fail(error, "%s is %s; hottap traces only 64-bit x86 programs, so build it for x86-64", path,
-             header.e_ident[EI_CLASS] == ELFCLASS32 ? "a 32-bit program" : "built for another processor");
-    else if (!(object->bytes = (const uint8_t *)elf_rawfile(object->elf, &object->size)) || !read_segments(object))
+        fail(error, "%s is %s; hottap traces only 64-bit x86 programs, so build it for x86-64",
+             path,
+             header.e_ident[EI_CLASS] == ELFCLASS32 ? "a 32-bit program"
+                                                    : "built for another processor");
+    else if (!(object->bytes = (const uint8_t *)elf_rawfile(object->elf, &object->size)) ||
+             !read_segments(object))
         fail(error, "%s is cut short or corrupt, or has no code to load", path);
     else if (elf_cntl(object->elf, ELF_C_FDDONE) == 0)
         return object;
@@ -74,11 +81,15 @@ Elf_Scn *object_section(const struct object *object, const char *name)
     return NULL;
 }
 
-static void each_symbol(struct object *object, void (*visit)(void *data, const GElf_Sym *symbol, const char *name), void *data)
+static void each_symbol(struct object *object,
+                        void (*visit)(void *data, const GElf_Sym *symbol, const char *name),
+                        void *data)
 {
     EACH_SECTION (section, object->elf) {
         const Elf64_Shdr *header = elf64_getshdr(section);
-        Elf_Data *table = header && (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM) ? elf_getdata(section, NULL) : NULL;
+        Elf_Data *table = header && (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM)
+                              ? elf_getdata(section, NULL)
+                              : NULL;
         GElf_Sym symbol;
         for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
             const char *name = elf_strptr(object->elf, header->sh_link, symbol.st_name);
@@ -94,9 +105,11 @@ static void add_function(void *data, const GElf_Sym *symbol, const char *name)
     int type = GELF_ST_TYPE(symbol->st_info);
     const char *version = strchr(name, '@');
     if (type == STT_FUNC || type == STT_GNU_IFUNC)
-        VEC_PUSH(object->arena, &object->functions, (struct function_symbol){
-            version ? arena_strndup(object->arena, name, (size_t)(version - name)) : name,
-            symbol->st_value, symbol->st_size, GELF_ST_BIND(symbol->st_info) != STB_LOCAL, type == STT_GNU_IFUNC});
+        VEC_PUSH(object->arena, &object->functions,
+                 (struct function_symbol){
+                     version ? arena_strndup(object->arena, name, (size_t)(version - name)) : name,
+                     symbol->st_value, symbol->st_size, GELF_ST_BIND(symbol->st_info) != STB_LOCAL,
+                     type == STT_GNU_IFUNC});
 }
 
 /* Of the names for one address, the plainest comes first. */
@@ -115,7 +128,8 @@ const function_symbol_list *object_functions(struct object *object)
     if (!object->has_functions) {
         each_symbol(object, add_function, object);
         if (object->functions.count)
-            qsort(object->functions.items, object->functions.count, sizeof(struct function_symbol), by_address);
+            qsort(object->functions.items, object->functions.count, sizeof(struct function_symbol),
+                  by_address);
     }
     object->has_functions = true;
     return &object->functions;
@@ -151,7 +165,8 @@ static void add_marker(struct object *object, const char *note, size_t size, uin
     const char *strings[3], *next = note + sizeof addresses;
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++) {
         strings[i] = next;
-        if (size <= (size_t)(next - note) || !(next = memchr(next, '\0', size - (size_t)(next - note))))
+        if (size <= (size_t)(next - note) ||
+            !(next = memchr(next, '\0', size - (size_t)(next - note))))
             return;
         next++;
     }
@@ -159,17 +174,22 @@ static void add_marker(struct object *object, const char *note, size_t size, uin
     /* Prelinking moves the base section, and leaves the notes as they were. */
     uint64_t shift = base ? base - addresses[1] : 0;
     if (addresses[0] && object_bytes(object, addresses[0] + shift, &(size_t){0}))
-        VEC_PUSH(object->arena, &object->markers, (struct marker){strings[0], strings[1], strings[2], addresses[0] + shift, addresses[2] ? addresses[2] + shift : 0});
+        VEC_PUSH(object->arena, &object->markers,
+                 (struct marker){strings[0], strings[1], strings[2], addresses[0] + shift,
+                                 addresses[2] ? addresses[2] + shift : 0});
 }
 
 const marker_list *object_markers(struct object *object)
 {
-    Elf_Data *notes = object->has_markers ? NULL : elf_getdata(object_section(object, ".note.stapsdt"), NULL);
+    Elf_Data *notes =
+        object->has_markers ? NULL : elf_getdata(object_section(object, ".note.stapsdt"), NULL);
     const Elf64_Shdr *base = notes ? elf64_getshdr(object_section(object, ".stapsdt.base")) : NULL;
     GElf_Nhdr header;
-    for (size_t offset = 0, name, body; notes && (offset = gelf_getnote(notes, offset, &header, &name, &body));)
+    for (size_t offset = 0, name, body;
+         notes && (offset = gelf_getnote(notes, offset, &header, &name, &body));)
         if (header.n_type == NOTE_STAPSDT)
-            add_marker(object, (const char *)notes->d_buf + body, header.n_descsz, base ? base->sh_addr : 0);
+            add_marker(object, (const char *)notes->d_buf + body, header.n_descsz,
+                       base ? base->sh_addr : 0);
     object->has_markers = true;
     return &object->markers;
 }

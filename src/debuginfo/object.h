@@ -65,6 +65,7 @@ const struct code_range *object_range_at(struct object *object, uint64_t address
 /* Whether unwind tables or symbols account for most of the code, so that the rest may be data. */
 bool object_is_well_described(struct object *object);
 
-#define EACH_SECTION(section, elf) for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+#define EACH_SECTION(section, elf) \
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 /* Gives NULL if there is none. */
 Elf_Scn *object_section(const struct object *object, const char *name);

@@ -1,4 +1,5 @@
-/* Divides an object's code into functions, by its unwind tables and symbols, and the gaps between. */
+/* Divides an object's code into functions, by its unwind tables and symbols, and the gaps between.
+ */
 #include "debuginfo/object.h"
 
 #include <string.h>
@@ -16,7 +17,8 @@ static void add_unwind_ranges(struct object *object, struct arena *arena, range_
         int32_t start;
         uint32_t size;
     } entry;
-    for (size_t offset = 0; table && offset + sizeof entry <= MIN(size, section->sh_size); offset += sizeof entry.length + entry.length) {
+    for (size_t offset = 0; table && offset + sizeof entry <= MIN(size, section->sh_size);
+         offset += sizeof entry.length + entry.length) {
         memcpy(&entry, table + offset, sizeof entry);
         uint64_t start = section->sh_addr + offset + 2 * sizeof(uint32_t) + (uint64_t)entry.start;
         if (entry.length && entry.cie && entry.size)
@@ -39,13 +41,17 @@ static range_list find_code(struct object *object, struct arena *arena)
     size_t available = 0;
     EACH_SECTION (section, object->elf) {
         const Elf64_Shdr *header = elf64_getshdr(section);
-        if (header && header->sh_flags & SHF_EXECINSTR && header->sh_size && object_bytes(object, header->sh_addr, &available))
-            VEC_PUSH(arena, &code, (struct code_range){header->sh_addr, header->sh_addr + MIN(header->sh_size, available), false});
+        if (header && header->sh_flags & SHF_EXECINSTR && header->sh_size &&
+            object_bytes(object, header->sh_addr, &available))
+            VEC_PUSH(arena, &code,
+                     (struct code_range){header->sh_addr,
+                                         header->sh_addr + MIN(header->sh_size, available), false});
     }
     bool has_sections = code.count;
     VEC_EACH (segment, &object->segments)
         if (!has_sections && segment.is_executable)
-            VEC_PUSH(arena, &code, (struct code_range){segment.address, segment.address + segment.size, false});
+            VEC_PUSH(arena, &code,
+                     (struct code_range){segment.address, segment.address + segment.size, false});
     if (code.count)
         qsort(code.items, code.count, sizeof *code.items, by_start);
     return code;
@@ -64,7 +70,8 @@ static void find_ranges(struct object *object)
     range_list functions = {0}, code = find_code(object, arena);
     add_unwind_ranges(object, arena, &functions);
     VEC_EACH (symbol, object_functions(object))
-        VEC_PUSH(arena, &functions, (struct code_range){symbol.address, symbol.address + symbol.size, true});
+        VEC_PUSH(arena, &functions,
+                 (struct code_range){symbol.address, symbol.address + symbol.size, true});
     if (functions.count)
         qsort(functions.items, functions.count, sizeof *functions.items, by_start);
 
@@ -90,14 +97,17 @@ static void find_ranges(struct object *object)
 static int by_containing(const void *address, const void *item)
 {
     const struct code_range *range = item;
-    return *(const uint64_t *)address < range->start ? -1 : *(const uint64_t *)address >= range->end;
+    return *(const uint64_t *)address < range->start ? -1
+                                                     : *(const uint64_t *)address >= range->end;
 }
 
 const struct code_range *object_range_at(struct object *object, uint64_t address)
 {
     if (!object->has_ranges)
         find_ranges(object);
-    return object->ranges.count ? bsearch(&address, object->ranges.items, object->ranges.count, sizeof(struct code_range), by_containing) : NULL;
+    return object->ranges.count ? bsearch(&address, object->ranges.items, object->ranges.count,
+                                          sizeof(struct code_range), by_containing)
+                                : NULL;
 }
 
 bool object_is_well_described(struct object *object)
@@ -106,6 +116,7 @@ bool object_is_well_described(struct object *object)
     object_range_at(object, 0);
     uint64_t sizes[2] = {0};
     VEC_EACH (range, &object->ranges)
-        sizes[range.is_function || range.end - range.start < longest_padding] += range.end - range.start;
+        sizes[range.is_function || range.end - range.start < longest_padding] +=
+            range.end - range.start;
     return sizes[true] > 4 * sizes[false];
 }

@@ -1,4 +1,5 @@
-/* Steers the line from ticks to time toward the kernel's clock, without ever making it jump back. */
+/* Steers the line from ticks to time toward the kernel's clock, without ever making it jump back.
+ */
 #include "engine/internal.h"
 
 #include <string.h>
@@ -29,7 +30,8 @@ static struct rt_clock_line read_clocks(void)
         uint64_t wall = now_on(CLOCK_REALTIME);
         uint64_t ns = first + (now_on(CLOCK_MONOTONIC) - first) / 2, took = rt_ticks() - before;
         if (took < quickest)
-            best = (struct rt_clock_line){.ticks = before + took / 2, .ns = ns, .wall_offset = wall - ns};
+            best = (struct rt_clock_line){
+                .ticks = before + took / 2, .ns = ns, .wall_offset = wall - ns};
         quickest = MIN(quickest, took);
     }
     return best;
@@ -39,7 +41,8 @@ static struct rt_clock_line read_clocks(void)
 static bool kernel_trusts_counter(void)
 {
     g_autofree char *text = NULL;
-    if (!g_file_get_contents("/sys/devices/system/clocksource/clocksource0/available_clocksource", &text, NULL, NULL))
+    if (!g_file_get_contents("/sys/devices/system/clocksource/clocksource0/available_clocksource",
+                             &text, NULL, NULL))
         return false;
     g_auto(GStrv) names = g_strsplit_set(text, " \n", 0);
     return g_strv_contains((const char *const *)names, "tsc");
@@ -50,7 +53,8 @@ static void publish(struct clock_keeper *keeper, struct rt_clock *clock)
     const int64_t jitter_ns = 2000;
     struct rt_clock_line line = read_clocks();
     keeper->last_ns = line.ns;
-    line.slope = (uint64_t)(((unsigned __int128)(line.ns - keeper->first_ns) << 32) / (line.ticks - keeper->first_ticks));
+    line.slope = (uint64_t)(((unsigned __int128)(line.ns - keeper->first_ns) << 32) /
+                            (line.ticks - keeper->first_ticks));
     if (clock->sequence) {
         const struct rt_clock_line *old = &clock->lines[clock->sequence & 1];
         int64_t behind = (int64_t)(line.ns - rt_line_at(old, line.ticks));

@@ -31,28 +31,35 @@ void deliver_record(struct engine *engine, enum place from, uint64_t code, const
     if (code >= RT_RECORD_PRINT) {
         struct text format = compiled->prints.items[code - RT_RECORD_PRINT].format;
         uint64_t mark = context->scratch_next;
-        rt_string text = rt_render(context, rt_string_at((uint64_t)format.bytes, format.length), values);
-        listener->text(listener->data, RT_CHANNEL_OUTPUT, from, (const char *)rt_bytes(text), rt_length(text));
+        rt_string text =
+            rt_render(context, rt_string_at((uint64_t)format.bytes, format.length), values);
+        listener->text(listener->data, RT_CHANNEL_OUTPUT, from, (const char *)rt_bytes(text),
+                       rt_length(text));
         context->scratch_next = mark;
         return;
     }
     const char *bytes = rt_length(values[1]) ? (const char *)rt_bytes(values[1]) : "";
-    bool is_forged = from == PLACE_TARGET && values[0] == RT_CHANNEL_COMMAND && !(compiled->target_traits & BUILTIN_COMMAND);
+    bool is_forged = from == PLACE_TARGET && values[0] == RT_CHANNEL_COMMAND &&
+                     !(compiled->target_traits & BUILTIN_COMMAND);
     if (code == RT_RECORD_FAULT && values[0] < compiled->locations.count) {
         g_autofree char *message = g_strndup(bytes, rt_length(values[1]));
         listener->fault(listener->data, compiled->locations.items[values[0]], message);
     } else if (code == RT_RECORD_TEXT && values[0] < RT_CHANNEL_COUNT && !is_forged) {
-        listener->text(listener->data, (enum rt_channel)values[0], from, bytes, rt_length(values[1]));
+        listener->text(listener->data, (enum rt_channel)values[0], from, bytes,
+                       rt_length(values[1]));
     } else {
         rt_note_corruption(context);
     }
 }
 
-static bool deliver_from_heap(struct engine *engine, const struct rt_record *record, uint64_t size, uint64_t code)
+static bool deliver_from_heap(struct engine *engine, const struct rt_record *record, uint64_t size,
+                              uint64_t code)
 {
     if (code >= RT_RECORD_PRINT + engine->code->prints.count)
         return false;
-    const char *signature = code < RT_RECORD_PRINT ? RT_MESSAGE_SIGNATURE : engine->code->prints.items[code - RT_RECORD_PRINT].signature;
+    const char *signature = code < RT_RECORD_PRINT
+                                ? RT_MESSAGE_SIGNATURE
+                                : engine->code->prints.items[code - RT_RECORD_PRINT].signature;
     uint64_t values[MOST_VALUES];
     size_t count = strlen(signature);
     uint64_t used = sizeof *record + count * sizeof *values;
@@ -88,14 +95,17 @@ static bool read_stream(struct drain *drain, struct stream *stream, uint64_t unt
     while (cursor->position != stream->published && !context->saw_corruption) {
         const struct rt_record *record = rt_at(context, cursor->position);
         uint64_t size = RT_READ(record->size), code = RT_READ(record->code);
-        bool is_sound = drain->records_left-- && size >= sizeof *record && size % 8 == 0 && rt_reaches(context, cursor->position + size);
+        bool is_sound = drain->records_left-- && size >= sizeof *record && size % 8 == 0 &&
+                        rt_reaches(context, cursor->position + size);
         if (is_sound && code == RT_RECORD_JUMP) {
             enter_chunk(drain->engine, stream, record);
             continue;
         }
-        if (is_sound && code == RT_RECORD_BATCH && (stream->stamp = RT_READ(record->values[0])) > until)
+        if (is_sound && code == RT_RECORD_BATCH &&
+            (stream->stamp = RT_READ(record->values[0])) > until)
             return true;
-        if (!is_sound || (code != RT_RECORD_BATCH && !deliver_from_heap(drain->engine, record, size, code)))
+        if (!is_sound ||
+            (code != RT_RECORD_BATCH && !deliver_from_heap(drain->engine, record, size, code)))
             rt_note_corruption(context);
         cursor->position += size;
     }
@@ -125,7 +135,9 @@ void drain_output(struct engine *engine, uint64_t horizon)
         if (!block)
             continue;
         struct rt_queue *queue = &((struct rt_block *)rt_within(&engine->context, block))->output;
-        streams[count] = (struct stream){.cursor = &engine->cursors[seat], .queue = queue, .published = RT_READ(queue->published)};
+        streams[count] = (struct stream){.cursor = &engine->cursors[seat],
+                                         .queue = queue,
+                                         .published = RT_READ(queue->published)};
         if (!engine->cursors[seat].position)
             engine->cursors[seat].position = block + offsetof(struct rt_block, output.start);
         count += read_stream(&drain, &streams[count], 0);

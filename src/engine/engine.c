@@ -3,7 +3,7 @@
 #include "runtime/control.h"
 #include "runtime/frame.h"
 #include "runtime/hit.h"
-#include "runtime/table.h"
+#include "runtime/shard.h"
 #include "util/proc.h"
 
 #include <pthread.h>
@@ -24,7 +24,7 @@ enum {
 /* A thread's table that has been taken away, and is yet to be merged. */
 struct shard {
     const struct variable *variable;
-    uint64_t index, count;
+    struct rt_table table;
 };
 
 CALLED_BY_RUNTIME static void grow_heap(struct rt_host *host, uint64_t size)
@@ -47,7 +47,10 @@ static void fill_control(struct engine *engine, const struct rt_control *setting
     control->record_size = code->layout.record_size;
     control->max_string = limits->max_string;
     control->max_nesting = limits->max_nesting;
-    control->scratch_size = RT_NOTES * longest + (code->target_makes_strings ? STRING_SCRATCH + STRINGS_IN_SCRATCH * longest : LEAST_SCRATCH);
+    control->scratch_size =
+        RT_NOTES * longest + (code->target_makes_strings
+                                  ? STRING_SCRATCH + STRINGS_IN_SCRATCH * longest
+                                  : LEAST_SCRATCH);
     control->stack_room = code->stack_room;
     control->stack_margin = code->stack_margin;
     control->max_errors = settings->max_errors;
@@ -83,7 +86,8 @@ static uint64_t lowest_stack_address(void)
 static bool make_context(struct engine *engine, GError **error)
 {
     const struct image *image = &engine->code->image;
-    void *memory = mmap(NULL, private_size(engine), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory = mmap(NULL, private_size(engine), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return fail_errno(error, "cannot map the script's code");
     engine->image = memcpy(memory, image->bytes, image->size);
@@ -112,9 +116,12 @@ static bool make_context(struct engine *engine, GError **error)
         const struct expr *initial = variable->initial;
         if (initial)
             rt_store(context, &engine->code->layout.variables[PLACE_TRACER][variable->index], NULL,
-                     initial->kind == EXPR_NUMBER ? (uint64_t)initial->number : rt_string_at((uint64_t)initial->string.bytes, initial->string.length));
+                     initial->kind == EXPR_NUMBER
+                         ? (uint64_t)initial->number
+                         : rt_string_at((uint64_t)initial->string.bytes, initial->string.length));
     }
-    return !context->fault || fail(error, "--max-memory leaves no room for the globals' initial values");
+    return !context->fault ||
+           fail(error, "--max-memory leaves no room for the globals' initial values");
 }
 
 struct engine *engine_new(const struct program *program, const struct state_plan *plan,
@@ -176,13 +183,14 @@ static void take_shards(struct engine *engine, const struct variable *variable, 
     const struct rt_variable *main = &engine->code->layout.variables[PLACE_TRACER][variable->index];
     for (uint64_t seat = 0; seat < seat_count(engine); seat++) {
         uint64_t block = seat_block(engine, seat);
-        uint64_t place = block + engine->code->layout.variables[PLACE_TARGET][variable->index].offset;
+        uint64_t place =
+            block + engine->code->layout.variables[PLACE_TARGET][variable->index].offset;
         struct rt_table *table = rt_within(context, place);
         if (block && main->is_cell) {
             rt_add_values(context, main, main->offset, place);
             rt_cell_empty(context, main, place);
         } else if (block && table->index) {
-            struct shard shard = {variable, rt_index(context, table), table->count};
+            struct shard shard = {variable, *table};
             g_array_append_val(shards, shard);
             *table = (struct rt_table){0};
         }
@@ -193,7 +201,8 @@ static void take_shards(struct engine *engine, const struct variable *variable, 
 static void absorb_shard(struct engine *engine, const struct shard *shard)
 {
     struct rt_context *context = &engine->context;
-    rt_table_absorb(context, &engine->code->layout.variables[PLACE_TRACER][shard->variable->index], shard->index, shard->count);
+    rt_shard_absorb(context, &engine->code->layout.variables[PLACE_TRACER][shard->variable->index],
+                    &shard->table);
     if (context->fault) {
         context->location = (uint32_t)shard->variable->index + 1;
         rt_conclude(context);
@@ -268,7 +277,8 @@ void engine_finish(struct engine *engine)
 
 struct engine_tally engine_tally(const struct engine *engine)
 {
-    struct engine_tally tally = {.corrupt = engine->memory.root->corrupt || engine->context.saw_corruption};
+    struct engine_tally tally = {.corrupt = engine->memory.root->corrupt ||
+                                            engine->context.saw_corruption};
     memcpy(tally.counts, engine->memory.root->tallies, sizeof tally.counts);
     return tally;
 }

@@ -22,9 +22,11 @@ struct engine_thread {
     bool is_dead;
 };
 
-/* Called on the caller's thread. Texts and faults come in the order in which handlers took effect. */
+/* Called on the caller's thread. Texts and faults come in the order in which handlers took effect.
+ */
 struct engine_listener {
-    void (*text)(void *data, enum rt_channel channel, enum place from, const char *bytes, size_t length);
+    void (*text)(void *data, enum rt_channel channel, enum place from, const char *bytes,
+                 size_t length);
     void (*fault)(void *data, struct span where, const char *message); /* an uncaught error */
     void (*find_dead)(void *data, struct engine_thread *threads, size_t count);
     void *data;
@@ -38,6 +40,8 @@ struct engine_memory {
     struct rt_root *root;
 };
 
+/* The heap is mapped at a multiple of this. */
+#define ENGINE_HUGE_PAGE (2U << 20)
 /* The names of those two, by which they are known in a process's maps. */
 #define ENGINE_CONTROL_NAME "hottap-control"
 #define ENGINE_HEAP_NAME "hottap-heap"

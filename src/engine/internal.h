@@ -37,7 +37,7 @@ struct engine {
     int doorbell;
     atomic_bool service_quits;
     atomic_llong interrupted_at; /* on the monotonic clock, in microseconds; or 0 */
-    struct clock_keeper clock; /* unused while first_ns is 0 */
+    struct clock_keeper clock;   /* unused while first_ns is 0 */
 
     struct cursor *cursors; /* by seat */
     int64_t reaped_at;

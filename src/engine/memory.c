@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum {
+    COLLAPSE = 25, /* newer than the headers */
     MEGABYTE = 1 << 20,
     MOST_HEADROOM = 16 * MEGABYTE,
 };
@@ -17,7 +18,15 @@ _Static_assert(sizeof(struct rt_control) <= RT_PAGE, "the control is mapped as o
 
 static void *map_shared(int fd, uint64_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+    char *room = mmap(NULL, size + ENGINE_HUGE_PAGE, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    char *aligned = (char *)rt_round_up((uint64_t)room, ENGINE_HUGE_PAGE);
+    munmap(room, (size_t)(aligned - room));
+    munmap(aligned + size, ENGINE_HUGE_PAGE - (size_t)(aligned - room));
+    void *memory =
+        mmap(aligned, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_NORESERVE, fd, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
@@ -31,9 +40,12 @@ bool memory_create(struct engine *engine, GError **error)
 
     memory->control_fd = memfd_create(ENGINE_CONTROL_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     memory->heap_fd = memfd_create(ENGINE_HEAP_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (memory->control_fd < 0 || memory->heap_fd < 0 || ftruncate(memory->control_fd, RT_PAGE) < 0 ||
-        ftruncate(memory->heap_fd, (off_t)first_size) < 0 || !(memory->control = map_shared(memory->control_fd, RT_PAGE)) ||
-        fcntl(memory->control_fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_SEAL) < 0 ||
+    if (memory->control_fd < 0 || memory->heap_fd < 0 ||
+        ftruncate(memory->control_fd, RT_PAGE) < 0 ||
+        ftruncate(memory->heap_fd, (off_t)first_size) < 0 ||
+        !(memory->control = map_shared(memory->control_fd, RT_PAGE)) ||
+        fcntl(memory->control_fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_SEAL) <
+            0 ||
         fcntl(memory->heap_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
         return fail_errno(error, "cannot create shared memory");
     if (!(memory->root = map_shared(memory->heap_fd, engine->heap_mapping_size)))
@@ -60,8 +72,14 @@ void memory_destroy(struct engine *engine)
 /* The pages are touched here first, so that they are charged to the tracer. */
 static bool extend(struct engine *engine, uint64_t from, uint64_t to)
 {
-    return fallocate(engine->memory.heap_fd, 0, (off_t)from, (off_t)(to - from)) == 0 &&
-           (madvise((char *)engine->memory.root + from, to - from, MADV_POPULATE_WRITE) == 0 || errno == EINVAL);
+    char *start = (char *)engine->memory.root + from;
+    int fd = engine->memory.heap_fd;
+    /* A huge page is several times quicker to make and to map. It grows from a small one. */
+    if (to - from == ENGINE_HUGE_PAGE && fallocate(fd, 0, (off_t)(to - RT_PAGE), RT_PAGE) == 0 &&
+        madvise(start, to - from, COLLAPSE) == 0)
+        return true;
+    return fallocate(fd, 0, (off_t)from, (off_t)(to - from)) == 0 &&
+           (madvise(start, to - from, MADV_POPULATE_WRITE) == 0 || errno == EINVAL);
 }
 
 void memory_grow(struct engine *engine, uint64_t size)
@@ -72,7 +90,8 @@ void memory_grow(struct engine *engine, uint64_t size)
     uint64_t top = MIN(RT_READ(root->top), control->heap_size);
     size = MAX(size, top + RT_SLACK + CLAMP(top / 8, MEGABYTE - MEGABYTE / 4, MOST_HEADROOM));
     while (control->heap_size < MIN(size, control->heap_limit)) {
-        uint64_t next = MIN(control->heap_size + MEGABYTE, control->heap_limit);
+        uint64_t next =
+            MIN(rt_round_up(control->heap_size + 1, ENGINE_HUGE_PAGE), control->heap_limit);
         if (extend(engine, control->heap_size, next))
             RT_WRITE(control->heap_size, next);
         else if (errno != EINTR)

@@ -30,7 +30,8 @@ uint64_t seat_block(struct engine *engine, uint64_t seat)
 void each_lock(const struct engine *engine, const struct variable *variable,
                void (*visit)(struct rt_lock *lock, void *data), void *data)
 {
-    const struct rt_variable *layout = &engine->code->layout.variables[PLACE_TARGET][variable->index];
+    const struct rt_variable *layout =
+        &engine->code->layout.variables[PLACE_TARGET][variable->index];
     visit(rt_within(&engine->context, layout->home), data);
     for (uint64_t stripe = 0; layout->storage == RT_IN_STRIPES && stripe < RT_STRIPES; stripe++)
         visit(rt_within(&engine->context, rt_stripe(layout, stripe)), data);
@@ -67,7 +68,8 @@ void reap_seats(struct engine *engine)
         const struct rt_block *block = rt_within(&engine->context, offset);
         int32_t tid = offset ? RT_READ(block->tid) : 0;
         if (tid && seat + 1 != engine->context.seat)
-            threads[count++] = (struct engine_thread){seat, RT_READ(block->pid), tid, RT_READ(block->busy)};
+            threads[count++] =
+                (struct engine_thread){seat, RT_READ(block->pid), tid, RT_READ(block->busy)};
     }
     engine->listener.find_dead(engine->listener.data, threads, count);
     for (size_t i = 0; i < count; i++)
@@ -118,11 +120,13 @@ static bool clear_if_empty(struct engine *engine, uint64_t record)
 {
     struct rt_context *context = &engine->context;
     VEC_EACH (variable, &engine->program->globals) {
-        const struct rt_variable *layout = &engine->code->layout.variables[PLACE_TRACER][variable->index];
+        const struct rt_variable *layout =
+            &engine->code->layout.variables[PLACE_TRACER][variable->index];
         uint64_t place = record + layout->offset;
         if (layout->storage != RT_IN_ANY_RECORD)
             continue;
-        if (layout->is_cell ? *rt_word(context, place) : ((struct rt_table *)rt_at(context, place))->count)
+        if (layout->is_cell ? *rt_word(context, place)
+                            : ((struct rt_table *)rt_at(context, place))->count)
             return false;
         if (!layout->is_cell && rt_reaches(context, place))
             rt_table_clear(context, layout, place);
@@ -134,7 +138,8 @@ void sweep_records(struct engine *engine)
 {
     struct rt_context *context = &engine->context;
     struct rt_root *root = engine->memory.root;
-    if (RT_READ(root->records.count) < MAX(engine->records_worth_sweeping, FEWEST_RECORDS_TO_SWEEP) ||
+    if (RT_READ(root->records.count) <
+            MAX(engine->records_worth_sweeping, FEWEST_RECORDS_TO_SWEEP) ||
         !gate_close(engine, RT_GATE_RECORDS))
         return;
     g_autoptr(GHashTable) seated = g_hash_table_new(NULL, NULL);
@@ -146,7 +151,9 @@ void sweep_records(struct engine *engine)
     /* Removing an entry can only move later ones down, and this has seen those. */
     for (uint64_t position = rt_slot_count(index); position-- > 0;) {
         uint64_t slot = RT_READ(*rt_slot(context, index, position)), entry = rt_slot_entry(slot);
-        if (slot && !g_hash_table_contains(seated, GINT_TO_POINTER(*rt_word(context, rt_key_offset(entry, 0)))) &&
+        if (slot &&
+            !g_hash_table_contains(seated,
+                                   GINT_TO_POINTER(*rt_word(context, rt_key_offset(entry, 0)))) &&
             clear_if_empty(engine, rt_value_offset(&records, entry)))
             rt_table_remove(context, &records, records.offset, entry, slot >> 32);
     }

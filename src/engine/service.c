@@ -24,7 +24,8 @@ static struct rt_letter *take_letter(struct engine *engine, bool for_file)
 {
     for (size_t i = 0; i < RT_LETTERS; i++) {
         struct rt_letter *letter = &engine->memory.root->mailbox.letters[i];
-        if (RT_READ(letter->state) == RT_LETTER_POSTED && (RT_READ(letter->question) < RT_FILE_QUESTIONS) == for_file &&
+        if (RT_READ(letter->state) == RT_LETTER_POSTED &&
+            (RT_READ(letter->question) < RT_FILE_QUESTIONS) == for_file &&
             rt_swap_if_equal(&letter->state, RT_LETTER_POSTED, RT_LETTER_TAKEN))
             return letter;
     }
@@ -39,10 +40,13 @@ struct rt_letter *engine_take_request(struct engine *engine)
 static void answer_with_file(struct rt_letter *letter)
 {
     static const char *const names[RT_FILE_QUESTIONS] = {
-        [RT_ASK_COMM] = "comm", [RT_ASK_STAT] = "stat", [RT_ASK_STATM] = "statm",
+        [RT_ASK_COMM] = "comm",
+        [RT_ASK_STAT] = "stat",
+        [RT_ASK_STATM] = "statm",
     };
     uint32_t question = RT_READ(letter->question) % RT_FILE_QUESTIONS;
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", RT_READ(letter->subject), names[question]);
+    g_autofree char *path =
+        g_strdup_printf("/proc/%d/%s", RT_READ(letter->subject), names[question]);
     g_autofree char *text = NULL;
     gsize length = 0;
     g_file_get_contents(path, &text, &length, NULL);
@@ -50,7 +54,8 @@ static void answer_with_file(struct rt_letter *letter)
     const char *field = question == RT_ASK_STAT && text ? strrchr(text, ')') : NULL;
     for (int skipped = 0; field && skipped < RT_PUBLIC_STAT_FIELDS; skipped++)
         field = strchr(field + 1, ' ');
-    letter->length = (uint32_t)(length = MIN(field ? (gsize)(field - text) : length, sizeof letter->answer));
+    letter->length =
+        (uint32_t)(length = MIN(field ? (gsize)(field - text) : length, sizeof letter->answer));
     if (text)
         memcpy(letter->answer, text, length);
     engine_answer(letter);
@@ -77,7 +82,9 @@ static void *run_service(void *data)
     /* However this thread ends, the kernel then sets RT_GATE_ORPHANED. */
     static _Thread_local struct robust_list_head head;
     static _Thread_local struct robust_list entry;
-    head = (struct robust_list_head){.list.next = &entry, .futex_offset = (char *)&root->gate + sizeof(uint32_t) - (char *)&entry};
+    head = (struct robust_list_head){.list.next = &entry,
+                                     .futex_offset =
+                                         (char *)&root->gate + sizeof(uint32_t) - (char *)&entry};
     entry.next = &head.list;
     __atomic_fetch_or(&root->gate, (uint64_t)gettid() << 32, __ATOMIC_SEQ_CST);
     syscall(__NR_set_robust_list, &head, sizeof head);

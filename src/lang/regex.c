@@ -52,9 +52,10 @@ static bool add_class(struct compiler *compiler, bool *members)
         const char *name;
         int (*has)(int);
     } classes[] = {
-        {"[:alnum:]", isalnum}, {"[:alpha:]", isalpha}, {"[:blank:]", isblank}, {"[:cntrl:]", iscntrl},
-        {"[:digit:]", isdigit}, {"[:graph:]", isgraph}, {"[:lower:]", islower}, {"[:print:]", isprint},
-        {"[:punct:]", ispunct}, {"[:space:]", isspace}, {"[:upper:]", isupper}, {"[:xdigit:]", isxdigit},
+        {"[:alnum:]", isalnum}, {"[:alpha:]", isalpha}, {"[:blank:]", isblank},
+        {"[:cntrl:]", iscntrl}, {"[:digit:]", isdigit}, {"[:graph:]", isgraph},
+        {"[:lower:]", islower}, {"[:print:]", isprint}, {"[:punct:]", ispunct},
+        {"[:space:]", isspace}, {"[:upper:]", isupper}, {"[:xdigit:]", isxdigit},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(classes); i++) {
         if (!g_str_has_prefix(compiler->next, classes[i].name))
@@ -115,7 +116,8 @@ static bool compile_atom(struct compiler *compiler)
     char byte = *compiler->next++;
     switch (byte) {
     case '(':
-        return compile_group(compiler) && (*compiler->next++ == ')' || fail(compiler->error, "a '(' is not closed"));
+        return compile_group(compiler) &&
+               (*compiler->next++ == ')' || fail(compiler->error, "a '(' is not closed"));
     case '[':
         return compile_brackets(compiler);
     case '.':
@@ -179,12 +181,15 @@ static bool fits(const struct compiler *compiler)
 static bool repeat(struct compiler *compiler, guint start, int least, int most)
 {
     int length = (int)(compiler->steps->len - start);
-    g_autofree struct rt_regex_step *body = g_memdup2(&g_array_index(compiler->steps, struct rt_regex_step, start), (size_t)length * sizeof *body);
+    g_autofree struct rt_regex_step *body =
+        g_memdup2(&g_array_index(compiler->steps, struct rt_regex_step, start),
+                  (size_t)length * sizeof *body);
     g_array_set_size(compiler->steps, start);
     int copies = most == UNBOUNDED ? MAX(least, 1) : most;
     for (int i = 0; length && i < copies && compiler->steps->len <= MOST_STEPS; i++) {
         if (i >= least)
-            append(compiler, RT_REGEX_SPLIT, 1, most == UNBOUNDED ? length + 2 : (most - i) * (length + 1));
+            append(compiler, RT_REGEX_SPLIT, 1,
+                   most == UNBOUNDED ? length + 2 : (most - i) * (length + 1));
         g_array_append_vals(compiler->steps, body, (guint)length);
     }
     if (length && most == UNBOUNDED)
@@ -245,7 +250,8 @@ bool regex_compile(struct arena *arena, const char *pattern, bool with_groups, s
 {
     g_autoptr(GArray) steps = g_array_sized_new(false, false, sizeof(struct rt_regex_step), 1);
     g_autoptr(GByteArray) sets = g_byte_array_new();
-    struct compiler compiler = {.next = pattern, .steps = steps, .sets = sets, .with_groups = with_groups, .error = error};
+    struct compiler compiler = {
+        .next = pattern, .steps = steps, .sets = sets, .with_groups = with_groups, .error = error};
     if (!compile_group(&compiler))
         return false;
     if (*compiler.next)

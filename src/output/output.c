@@ -63,11 +63,13 @@ static GString *take_piece(struct output *output, GString *piece)
         return taken;
     }
     g_string_set_size(piece, MIN(output->spill_end - output->spill_start, PIECE));
-    if (pread(output->spill, piece->str, piece->len, (off_t)output->spill_start) != (ssize_t)piece->len) {
+    if (pread(output->spill, piece->str, piece->len, (off_t)output->spill_start) !=
+        (ssize_t)piece->len) {
         fail_errno(&output->failure, "cannot read queued output back");
         return g_string_truncate(piece, 0);
     }
-    fallocate(output->spill, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)output->spill_start, (off_t)piece->len);
+    fallocate(output->spill, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)output->spill_start,
+              (off_t)piece->len);
     output->spill_start += piece->len;
     return piece;
 }
@@ -86,7 +88,8 @@ static void *run_writer(void *data)
         output->is_writing = true;
         for (size_t done = 0; done < piece->len && !output->failure; done += PIECE) {
             g_mutex_unlock(&output->lock);
-            int failure = write_all(output->fd, piece->str + done, MIN(piece->len - done, PIECE)) ? 0 : errno;
+            int failure =
+                write_all(output->fd, piece->str + done, MIN(piece->len - done, PIECE)) ? 0 : errno;
             g_mutex_lock(&output->lock);
             output->pieces_written++;
             if ((errno = failure) && !output->failure)
@@ -111,12 +114,15 @@ static void wait_for_writer(struct output *output)
     bool was_abandoned = output->abandoned;
     g_cond_wait_until(&output->changed, &output->lock, g_get_monotonic_time() + PATIENCE_US);
     if (was_abandoned && output->pieces_written == before && is_busy(output))
-        fail(&output->failure, "interrupted while the output's reader was not reading, so the rest of the output is lost");
+        fail(&output->failure, "interrupted while the output's reader was not reading, so the rest "
+                               "of the output is lost");
 }
 
 static char *file_name(const struct output *output, uint64_t number)
 {
-    return output->options.rotation_size ? g_strdup_printf("%s.%" PRIu64, output->options.path, number) : g_strdup(output->options.path);
+    return output->options.rotation_size
+               ? g_strdup_printf("%s.%" PRIu64, output->options.path, number)
+               : g_strdup(output->options.path);
 }
 
 static bool open_file(struct output *output, GError **error)
@@ -142,17 +148,21 @@ struct output *output_open(const struct output_options *options, GError **error)
 static void spill(struct output *output, const GString *text)
 {
     if (output->spill < 0)
-        output->spill = open(g_getenv("TMPDIR") ? g_getenv("TMPDIR") : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+        output->spill = open(g_getenv("TMPDIR") ? g_getenv("TMPDIR") : "/var/tmp",
+                             O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (output->spill_end - output->spill_start > MOST_ON_DISK)
-        fail(&output->failure, "the output's reader is more than %llu GiB behind", MOST_ON_DISK >> 30);
+        fail(&output->failure, "the output's reader is more than %llu GiB behind",
+             MOST_ON_DISK >> 30);
     else if (output->spill < 0 || !write_all(output->spill, text->str, text->len))
-        fail_errno(&output->failure, "the output's reader is behind, and the rest cannot be queued on disk (TMPDIR says where)");
+        fail_errno(&output->failure, "the output's reader is behind, and the rest cannot be queued "
+                                     "on disk (TMPDIR says where)");
     output->spill_end += text->len;
 }
 
 static bool is_full(const struct output *output)
 {
-    return !output->failure && (output->waiting->len >= MOST_IN_MEMORY || output->spill_start < output->spill_end);
+    return !output->failure &&
+           (output->waiting->len >= MOST_IN_MEMORY || output->spill_start < output->spill_end);
 }
 
 void output_flush(struct output *output)
@@ -173,7 +183,8 @@ void output_flush(struct output *output)
 
 void output_write(struct output *output, const char *bytes, size_t length)
 {
-    if (output->options.rotation_size && output->file_size && output->file_size + length > output->options.rotation_size)
+    if (output->options.rotation_size && output->file_size &&
+        output->file_size + length > output->options.rotation_size)
         output_rotate(output);
     output->file_size += length;
     g_string_append_len(output->gathered, bytes, (gssize)length);
@@ -212,7 +223,8 @@ void output_rotate(struct output *output)
     }
     g_mutex_unlock(&output->lock);
     if (output->options.files_kept && output->file_number >= output->options.files_kept) {
-        g_autofree char *oldest = file_name(output, output->file_number - output->options.files_kept);
+        g_autofree char *oldest =
+            file_name(output, output->file_number - output->options.files_kept);
         unlink(oldest);
     }
 }

@@ -10,8 +10,10 @@
 
 struct catalog *catalog_new(struct arena *arena)
 {
-    return ARENA_NEW(arena, struct catalog, arena, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)object_close),
-                     arena_table(arena, NULL, NULL), arena_table(arena, NULL, NULL));
+    return ARENA_NEW(
+        arena, struct catalog, arena,
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)object_close),
+        arena_table(arena, NULL, NULL), arena_table(arena, NULL, NULL));
 }
 
 void catalog_free(struct catalog *catalog)
@@ -19,7 +21,8 @@ void catalog_free(struct catalog *catalog)
     g_hash_table_unref(catalog->objects);
 }
 
-struct object *catalog_open(struct catalog *catalog, const char *path, const char *name, GError **error)
+struct object *catalog_open(struct catalog *catalog, const char *path, const char *name,
+                            GError **error)
 {
     struct stat file;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -27,7 +30,8 @@ struct object *catalog_open(struct catalog *catalog, const char *path, const cha
         fail_errno(error, "cannot open %s", name);
         return NULL;
     }
-    g_autofree char *identity = g_strdup_printf("%ju %ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    g_autofree char *identity =
+        g_strdup_printf("%ju %ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
     struct object *object = g_hash_table_lookup(catalog->objects, identity);
     if (!object && (object = object_open(fd, name, error)))
         g_hash_table_insert(catalog->objects, g_steal_pointer(&identity), object);
@@ -36,21 +40,28 @@ struct object *catalog_open(struct catalog *catalog, const char *path, const cha
 }
 
 /* The file may have been replaced since, or be in another mount namespace. */
-static struct loaded_object open_mapped(struct catalog *catalog, const struct maps *maps, const struct mapping *mapping,
-                                        const char *executable)
+static struct loaded_object open_mapped(struct catalog *catalog, const struct maps *maps,
+                                        const struct mapping *mapping, const char *executable)
 {
     struct arena *arena = maps->arena;
     struct loaded_object loaded = {.is_executable = g_strcmp0(mapping->path, executable) == 0};
-    const char *path = loaded.is_executable ? arena_printf(arena, "/proc/%d/exe", maps->tid) : arena_printf(arena, "/proc/%d/root%s", maps->tid, mapping->path);
-    const char *exact = arena_printf(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid, mapping->start, mapping->end);
+    const char *path = loaded.is_executable
+                           ? arena_printf(arena, "/proc/%d/exe", maps->tid)
+                           : arena_printf(arena, "/proc/%d/root%s", maps->tid, mapping->path);
+    const char *exact = arena_printf(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, maps->tid,
+                                     mapping->start, mapping->end);
     bool is_deleted = g_str_has_suffix(mapping->path, " (deleted)") && !loaded.is_executable;
     g_autoptr(GError) error = NULL;
     /* After chroot(), the path is from the tracer's root and not from the process's. */
     if (!(loaded.object = catalog_open(catalog, exact, mapping->path, NULL)) && !is_deleted &&
-        !(loaded.object = catalog_open(catalog, path, mapping->path, &error)) && error->code == ENOENT)
+        !(loaded.object = catalog_open(catalog, path, mapping->path, &error)) &&
+        error->code == ENOENT)
         loaded.object = catalog_open(catalog, mapping->path, mapping->path, NULL);
     if (!loaded.object && is_deleted)
-        loaded.problem = arena_printf(arena, "%s has been replaced since the process loaded it; restart the process, or run hottap as root", mapping->path);
+        loaded.problem = arena_printf(arena,
+                                      "%s has been replaced since the process loaded it; restart "
+                                      "the process, or run hottap as root",
+                                      mapping->path);
     else if (!loaded.object && (error->code || loaded.is_executable))
         loaded.problem = arena_strdup(arena, error->message);
     return loaded;
@@ -59,7 +70,8 @@ static struct loaded_object open_mapped(struct catalog *catalog, const struct ma
 static bool find_bias(const struct object *object, const struct mapping *mapping, uint64_t *bias)
 {
     VEC_EACH (segment, &object->segments) {
-        if (segment.is_executable && mapping->offset + RT_PAGE > segment.offset && mapping->offset < segment.offset + segment.size) {
+        if (segment.is_executable && mapping->offset + RT_PAGE > segment.offset &&
+            mapping->offset < segment.offset + segment.size) {
             *bias = mapping->start - mapping->offset + segment.offset - segment.address;
             return true;
         }
@@ -69,10 +81,12 @@ static bool find_bias(const struct object *object, const struct mapping *mapping
 
 loaded_object_list catalog_loaded(struct catalog *catalog, const struct maps *maps)
 {
-    g_autofree char *executable = g_file_read_link(arena_printf(maps->arena, "/proc/%d/exe", maps->tid), NULL);
+    g_autofree char *executable =
+        g_file_read_link(arena_printf(maps->arena, "/proc/%d/exe", maps->tid), NULL);
     loaded_object_list all = {0};
     VEC_EACH (mapping, &maps->list) {
-        if (!mapping.is_executable || mapping.is_shared || mapping.path[0] != '/' || g_str_has_prefix(mapping.path, "/dev/"))
+        if (!mapping.is_executable || mapping.is_shared || mapping.path[0] != '/' ||
+            g_str_has_prefix(mapping.path, "/dev/"))
             continue;
         struct loaded_object loaded = open_mapped(catalog, maps, &mapping, executable);
         const struct loaded_object *last = all.count ? &all.items[all.count - 1] : NULL;
@@ -84,7 +98,8 @@ loaded_object_list catalog_loaded(struct catalog *catalog, const struct maps *ma
     return all;
 }
 
-void catalog_set_program(struct catalog *catalog, const struct program *program, const struct code *code)
+void catalog_set_program(struct catalog *catalog, const struct program *program,
+                         const struct code *code)
 {
     catalog->program = program;
     catalog->code = code;
@@ -93,7 +108,8 @@ void catalog_set_program(struct catalog *catalog, const struct program *program,
             continue;
         site_list *sites = g_hash_table_lookup(catalog->sites, site->code.object);
         if (!sites)
-            g_hash_table_insert(catalog->sites, site->code.object, sites = arena_alloc(catalog->arena, sizeof *sites));
+            g_hash_table_insert(catalog->sites, site->code.object,
+                                sites = arena_alloc(catalog->arena, sizeof *sites));
         VEC_PUSH(catalog->arena, sites, site);
     }
 }
@@ -109,18 +125,22 @@ const struct patch_plan *catalog_plan(struct catalog *catalog, struct object *ob
     struct patch_plan *plan = g_hash_table_lookup(catalog->plans, object);
     if (plan)
         return plan;
-    plan = ARENA_NEW(arena, struct patch_plan, listing_new(arena, object), .hooks_unmappings = catalog->code->target_traits & BUILTIN_READS_MEMORY);
+    plan = ARENA_NEW(arena, struct patch_plan, listing_new(arena, object),
+                     .hooks_unmappings = catalog->code->target_traits & BUILTIN_READS_MEMORY);
     const site_list *sites = catalog_sites(catalog, object);
     for (size_t i = 0; sites && i < sites->count; i++) {
         const struct site *site = sites->items[i];
         const struct compiled_handler *handler = &catalog->code->handlers[site->handler->index];
-        VEC_PUSH(arena, &plan->hooks, ARENA_NEW(arena, struct hook, site->code.is_entry ? HOOK_ENTRY : HOOK_HANDLER,
-                                                site->code.address, handler->entry, handler->frame_slots, site->index));
+        VEC_PUSH(arena, &plan->hooks,
+                 ARENA_NEW(arena, struct hook, site->code.is_entry ? HOOK_ENTRY : HOOK_HANDLER,
+                           site->code.address, handler->entry, handler->frame_slots, site->index));
     }
     uint64_t loader_event = 0;
     if (object_find_symbol(object, LOADER_EVENT_SYMBOL, &loader_event))
-        VEC_PUSH(arena, &plan->hooks, ARENA_NEW(arena, struct hook, HOOK_HANDLER, loader_event,
-                                                image_symbol(&catalog->code->image, "rt_at_loader_event"), .site = LOADER_SITE));
+        VEC_PUSH(arena, &plan->hooks,
+                 ARENA_NEW(arena, struct hook, HOOK_HANDLER, loader_event,
+                           image_symbol(&catalog->code->image, "rt_at_loader_event"),
+                           .site = LOADER_SITE));
     plan_add_syscalls(arena, plan);
     plan_windows(arena, plan);
     g_hash_table_insert(catalog->plans, object, plan);

@@ -31,10 +31,12 @@ typedef VEC(struct loaded_object) loaded_object_list;
 struct catalog *catalog_new(struct arena *arena);
 void catalog_free(struct catalog *catalog);
 /* Equal files are one object. `name` is what messages call it. */
-struct object *catalog_open(struct catalog *catalog, const char *path, const char *name, GError **error);
+struct object *catalog_open(struct catalog *catalog, const char *path, const char *name,
+                            GError **error);
 loaded_object_list catalog_loaded(struct catalog *catalog, const struct maps *maps);
 
-void catalog_set_program(struct catalog *catalog, const struct program *program, const struct code *code);
+void catalog_set_program(struct catalog *catalog, const struct program *program,
+                         const struct code *code);
 const struct patch_plan *catalog_plan(struct catalog *catalog, struct object *object);
 /* Gives NULL if the program has no sites in it. */
 const site_list *catalog_sites(const struct catalog *catalog, const struct object *object);

@@ -57,7 +57,8 @@ bool command_fork(struct arena *arena, const char *line, struct command *command
     if (problem == WRDE_BADCHAR || problem == WRDE_CMDSUB) {
         g_auto(GStrv) rough = NULL;
         g_autofree char *start = g_strndup(line, strcspn(line, "|&;<>()\n"));
-        command->program = g_shell_parse_argv(start, NULL, &rough, NULL) ? find_program(arena, rough[0]) : NULL;
+        command->program =
+            g_shell_parse_argv(start, NULL, &rough, NULL) ? find_program(arena, rough[0]) : NULL;
         return fork_held(command, "/bin/sh", (char *[]){"sh", "-c", (char *)line, NULL}, error);
     }
     if (problem)
@@ -66,7 +67,8 @@ bool command_fork(struct arena *arena, const char *line, struct command *command
     if (!words.we_wordc)
         fail(error, "the command of -c is empty");
     else if (!(command->program = find_program(arena, words.we_wordv[0])))
-        fail(error, "cannot run '%s': there is no such program, or it is not executable", words.we_wordv[0]);
+        fail(error, "cannot run '%s': there is no such program, or it is not executable",
+             words.we_wordv[0]);
     else
         forked = fork_held(command, command->program, words.we_wordv, error);
     wordfree(&words);
@@ -80,14 +82,16 @@ static void let_exec(struct command *command)
     command->go_ahead = -1;
 }
 
-bool command_load(struct arena *arena, struct command *command, struct catalog *catalog, GError **error)
+bool command_load(struct arena *arena, struct command *command, struct catalog *catalog,
+                  GError **error)
 {
     if (command->go_ahead < 0)
         return command->held || fail(error, "the command could not be loaded");
     struct tracee *tracee = tracee_new(arena, command->pid);
     tracee->has_other_children = true;
     /* It has not begun, so should the tracer die it may as well die too. */
-    struct held_thread *thread = tracee_seize(tracee, command->pid, PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL, error);
+    struct held_thread *thread =
+        tracee_seize(tracee, command->pid, PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL, error);
     if (!thread || !tracee_stop(tracee, error))
         return false;
     let_exec(command);
@@ -115,11 +119,13 @@ void command_check(struct command *command)
 
 void command_abandon(struct command *command)
 {
-    if (!command->pid || command->has_started || command->has_ended || waitid(P_PID, (id_t)command->pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
+    if (!command->pid || command->has_started || command->has_ended ||
+        waitid(P_PID, (id_t)command->pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
         return;
     kill(command->pid, SIGKILL);
     /* If ptrace holds it, it stops once more on its way out. */
-    while (TEMP_FAILURE_RETRY(waitpid(command->pid, &command->status, 0)) > 0 && WIFSTOPPED(command->status))
+    while (TEMP_FAILURE_RETRY(waitpid(command->pid, &command->status, 0)) > 0 &&
+           WIFSTOPPED(command->status))
         ptrace(PTRACE_CONT, command->pid, 0, 0);
     command->has_ended = true;
 }

@@ -15,7 +15,8 @@ struct command {
 
 bool command_fork(struct arena *arena, const char *line, struct command *command, GError **error);
 /* Runs it until its libraries are loaded, if that has not been done. Only tracing it needs this. */
-bool command_load(struct arena *arena, struct command *command, struct catalog *catalog, GError **error);
+bool command_load(struct arena *arena, struct command *command, struct catalog *catalog,
+                  GError **error);
 void command_start(struct command *command);
 /* Notes its status if it has ended. */
 void command_check(struct command *command);

@@ -40,9 +40,11 @@ bool shares_heap(const struct targets *targets, pid_t tid)
     g_autoptr(arena_t) arena = arena_new();
     struct maps maps;
     /* The tracer and its helpers have the heap too, but not the control just below it. */
-    const struct mapping *control = maps_read(arena, tid, &maps, NULL) ? maps_of_memfd(&maps, ENGINE_CONTROL_NAME) : NULL;
+    const struct mapping *control =
+        maps_read(arena, tid, &maps, NULL) ? maps_of_memfd(&maps, ENGINE_CONTROL_NAME) : NULL;
     const struct mapping *heap = control ? maps_at(&maps, control->end) : NULL;
-    return heap && heap->inode == targets->installer.heap_inode && control->start != (uint64_t)targets->installer.memory->control;
+    return heap && heap->inode == targets->installer.heap_inode &&
+           control->start != (uint64_t)targets->installer.memory->control;
 }
 
 pid_list find_sharers(const struct targets *targets, struct arena *arena)
@@ -57,7 +59,9 @@ pid_list find_sharers(const struct targets *targets, struct arena *arena)
 bool borrows_parents_memory(pid_t pid)
 {
     struct proc_stat stat;
-    return proc_stat(pid, &stat) && syscall(SYS_kcmp, pid, proc_living_thread((pid_t)stat.fields[STAT_PARENT]), KCMP_VM, 0, 0) == 0;
+    return proc_stat(pid, &stat) &&
+           syscall(SYS_kcmp, pid, proc_living_thread((pid_t)stat.fields[STAT_PARENT]), KCMP_VM, 0,
+                   0) == 0;
 }
 
 pid_t find_sharing_thread(const struct targets *targets, pid_t own_id)
@@ -83,8 +87,8 @@ static GHashTable *find_foreign_ids(const struct targets *targets)
     pid_list all = stat("/proc/self/ns/pid", &own) == 0 ? proc_all(arena) : (pid_list){0};
     GHashTable *ids = g_hash_table_new(NULL, NULL);
     VEC_EACH (pid, &all) {
-        if (stat(arena_printf(arena, "/proc/%d/ns/pid", pid), &other) < 0 || other.st_ino == own.st_ino ||
-            !shares_heap(targets, proc_living_thread(pid)))
+        if (stat(arena_printf(arena, "/proc/%d/ns/pid", pid), &other) < 0 ||
+            other.st_ino == own.st_ino || !shares_heap(targets, proc_living_thread(pid)))
             continue;
         pid_list threads = proc_threads(arena, pid);
         VEC_EACH (tid, &threads)
@@ -98,7 +102,8 @@ void targets_find_dead(struct targets *targets, struct engine_thread *threads, s
 {
     g_autoptr(GHashTable) foreign = NULL;
     for (struct engine_thread *thread = threads; thread < threads + count; thread++) {
-        if ((syscall(SYS_tgkill, thread->pid, thread->tid, 0) == 0 || errno == EPERM) && (!thread->is_busy || proc_is_alive(thread->tid)))
+        if ((syscall(SYS_tgkill, thread->pid, thread->tid, 0) == 0 || errno == EPERM) &&
+            (!thread->is_busy || proc_is_alive(thread->tid)))
             continue;
         if (!foreign)
             foreign = find_foreign_ids(targets);
@@ -110,10 +115,13 @@ bool plan_for_process(struct targets *targets, pid_t tid)
 {
     g_autoptr(arena_t) arena = arena_new();
     struct maps maps;
-    loaded_object_list objects = maps_read(arena, tid, &maps, NULL) ? catalog_loaded(targets->catalog, &maps) : (loaded_object_list){0};
+    loaded_object_list objects = maps_read(arena, tid, &maps, NULL)
+                                     ? catalog_loaded(targets->catalog, &maps)
+                                     : (loaded_object_list){0};
     bool has_sites = false;
     VEC_EACH (loaded, &objects)
-        has_sites |= loaded.object && catalog_plan(targets->catalog, loaded.object) && catalog_sites(targets->catalog, loaded.object);
+        has_sites |= loaded.object && catalog_plan(targets->catalog, loaded.object) &&
+                     catalog_sites(targets->catalog, loaded.object);
     return has_sites;
 }
 
@@ -139,7 +147,8 @@ void note_privilege(struct targets *targets, pid_t pid)
 void targets_least_privilege(struct targets *targets, uid_t *user, gid_t *group)
 {
     g_autoptr(arena_t) arena = arena_new();
-    pid_list sharers = targets->least_user || !targets->engine ? (pid_list){0} : find_sharers(targets, arena);
+    pid_list sharers =
+        targets->least_user || !targets->engine ? (pid_list){0} : find_sharers(targets, arena);
     VEC_EACH (pid, &sharers)
         note_privilege(targets, pid);
     *user = targets->least_user;

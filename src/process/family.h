@@ -19,7 +19,8 @@ struct targets {
     struct catalog *catalog;
     pid_list roots;
     struct command command;
-    GHashTable *routes; /* by site */
+    GHashTable *objects; /* what targets_objects() gave, by pid */
+    GHashTable *routes;  /* by site */
 
     struct engine *engine; /* once attached */
     struct installer installer;

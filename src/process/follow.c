@@ -13,7 +13,8 @@ struct request {
     pid_t tid;
 };
 
-static struct held_thread *hold(struct tracee *tracee, const struct request *request, unsigned options, GError **error)
+static struct held_thread *hold(struct tracee *tracee, const struct request *request,
+                                unsigned options, GError **error)
 {
     struct held_thread *thread = tracee_seize(tracee, request->tid, options, error);
     return thread && tracee_stop(tracee, error) ? thread : NULL;
@@ -27,7 +28,8 @@ static bool follow_exec(void *data, GError **error)
     struct held_thread *thread = hold(tracee, request, PTRACE_O_TRACEEXEC, error);
     engine_answer(request->letter);
     bool followed = thread && (!run_through_exec(tracee, thread) ||
-                               (run_until_loaded(tracee, thread, targets->catalog, error) && install(tracee, &targets->installer, error)));
+                               (run_until_loaded(tracee, thread, targets->catalog, error) &&
+                                install(tracee, &targets->installer, error)));
     tracee_release(tracee);
     return followed;
 }
@@ -35,8 +37,10 @@ static bool follow_exec(void *data, GError **error)
 static bool follow_loader(void *data, GError **error)
 {
     const struct request *request = data;
-    struct tracee *tracee = tracee_new(request->targets->arena, (pid_t)proc_status(request->tid, "Tgid"));
-    bool followed = hold(tracee, request, 0, error) && install_libraries(tracee, &request->targets->installer, error);
+    struct tracee *tracee =
+        tracee_new(request->targets->arena, (pid_t)proc_status(request->tid, "Tgid"));
+    bool followed = hold(tracee, request, 0, error) &&
+                    install_libraries(tracee, &request->targets->installer, error);
     tracee_release(tracee);
     engine_answer(request->letter);
     return followed;
@@ -45,7 +49,8 @@ static bool follow_loader(void *data, GError **error)
 static void warn_of_failure(const struct targets *targets, const GError *error)
 {
     if (error && error->code != ESRCH)
-        diag_warning(targets->diag, (struct span){0}, "not-followed", "%s; probes there will not fire", error->message);
+        diag_warning(targets->diag, (struct span){0}, "not-followed",
+                     "%s; probes there will not fire", error->message);
 }
 
 void answer_requests(struct targets *targets)
@@ -53,14 +58,17 @@ void answer_requests(struct targets *targets)
     struct rt_letter *letter;
     for (size_t i = 0; i < RT_LETTERS && (letter = engine_take_request(targets->engine)); i++) {
         /* Anyone with the heap can write a letter, so it is believed only of such a process. */
-        struct request request = {targets, letter, find_sharing_thread(targets, RT_READ(letter->subject))};
+        struct request request = {targets, letter,
+                                  find_sharing_thread(targets, RT_READ(letter->subject))};
         bool is_exec = RT_READ(letter->question) == RT_ASK_FOLLOW_EXEC;
         g_autoptr(GError) error = NULL;
         struct helper helper;
         if (request.tid)
             plan_for_process(targets, request.tid);
-        if (request.tid && helper_start(&helper, is_exec ? follow_exec : follow_loader, &request, &error)) {
-            epoll_ctl(targets->events, EPOLL_CTL_ADD, helper.report, &(struct epoll_event){.events = EPOLLIN});
+        if (request.tid &&
+            helper_start(&helper, is_exec ? follow_exec : follow_loader, &request, &error)) {
+            epoll_ctl(targets->events, EPOLL_CTL_ADD, helper.report,
+                      &(struct epoll_event){.events = EPOLLIN});
             g_array_append_val(targets->helpers, helper);
         } else {
             engine_answer(letter);

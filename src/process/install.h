@@ -13,7 +13,8 @@ struct installer {
     pid_t tracer;
 };
 
-/* Every thread must be stopped. It first undoes what a dead tracer left, and on failure its own work. */
+/* Every thread must be stopped. It first undoes what a dead tracer left, and on failure its own
+ * work. */
 bool install(struct tracee *tracee, const struct installer *installer, GError **error);
 /* Follows libraries that were loaded or unloaded. Only the thread that did so need be stopped. */
 bool install_libraries(struct tracee *tracee, const struct installer *installer, GError **error);
@@ -24,4 +25,5 @@ bool uninstall(struct tracee *tracee, const struct installer *installer, GError 
 bool share_memory(struct tracee *tracee, const struct engine_memory *memory, uint64_t address,
                   uint64_t heap_size, uint64_t scratch, GError **error);
 /* Maps zeros at exactly `address`. */
-bool map_private(struct tracee *tracee, uint64_t address, uint64_t size, int protection, GError **error);
+bool map_private(struct tracee *tracee, uint64_t address, uint64_t size, int protection,
+                 GError **error);

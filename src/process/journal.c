@@ -26,12 +26,14 @@ uint64_t area_entry_address(const struct read_area *area, size_t index)
 
 static bool read_area(const struct tracee *tracee, struct read_area *area)
 {
-    if (!tracee_read(tracee, area->address, &area->header, sizeof area->header) || area->header.entry_count > MOST_ENTRIES)
+    if (!tracee_read(tracee, area->address, &area->header, sizeof area->header) ||
+        area->header.entry_count > MOST_ENTRIES)
         return false;
     size_t size = area->header.entry_count * sizeof(struct entry);
     const struct mapping *mapping = maps_at(&tracee->maps, area->address);
     return mapping && size < mapping->end - area->address &&
-           tracee_read(tracee, area_entry_address(area, 0), area->entries = arena_alloc(tracee->arena, size), size);
+           tracee_read(tracee, area_entry_address(area, 0),
+                       area->entries = arena_alloc(tracee->arena, size), size);
 }
 
 bool journal_read(const struct tracee *tracee, struct journal *journal)
@@ -39,15 +41,19 @@ bool journal_read(const struct tracee *tracee, struct journal *journal)
     const struct mapping *control = maps_of_memfd(&tracee->maps, ENGINE_CONTROL_NAME);
     if (!control)
         return false;
-    *journal = (struct journal){.address = control->start - RT_PAGE, .heap = control->end, .heap_end = control->end};
-    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) && strstr(heap->path, ENGINE_HEAP_NAME);) {
+    *journal = (struct journal){
+        .address = control->start - RT_PAGE, .heap = control->end, .heap_end = control->end};
+    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) &&
+                                     strstr(heap->path, ENGINE_HEAP_NAME);) {
         journal->heap_end = heap->end;
         journal->heap_inode = heap->inode;
     }
-    if (!tracee_read(tracee, journal->address, &journal->anchor, sizeof journal->anchor) || journal->anchor.magic != JOURNAL_MAGIC)
+    if (!tracee_read(tracee, journal->address, &journal->anchor, sizeof journal->anchor) ||
+        journal->anchor.magic != JOURNAL_MAGIC)
         journal->anchor = (struct anchor){0};
     for (struct read_area area = {journal->anchor.first_area};
-         area.address && journal->areas.count < MOST_AREAS && read_area(tracee, &area); area.address = area.header.next)
+         area.address && journal->areas.count < MOST_AREAS && read_area(tracee, &area);
+         area.address = area.header.next)
         VEC_PUSH(tracee->arena, &journal->areas, area);
     return true;
 }
@@ -55,17 +61,21 @@ bool journal_read(const struct tracee *tracee, struct journal *journal)
 bool journal_is_live(const struct tracee *tracee, const struct journal *journal)
 {
     uint64_t gate = RT_GATE_ORPHANED;
-    return journal->heap_inode && tracee_read(tracee, journal->heap + journal->anchor.gate, &gate, sizeof gate) && !(gate & RT_GATE_ORPHANED);
+    return journal->heap_inode &&
+           tracee_read(tracee, journal->heap + journal->anchor.gate, &gate, sizeof gate) &&
+           !(gate & RT_GATE_ORPHANED);
 }
 
-#define EACH_ENTRY(entry, area, wanted) \
-    for (struct entry *entry = (area)->entries; entry < (area)->entries + (area)->header.entry_count; entry++) \
+#define EACH_ENTRY(entry, area, wanted)                                 \
+    for (struct entry *entry = (area)->entries;                         \
+         entry < (area)->entries + (area)->header.entry_count; entry++) \
         if (entry->kind == (wanted))
 
 static bool is_in_place(const struct tracee *tracee, const struct patch *patch)
 {
     uint8_t bytes[LONGEST_PATCH];
-    return patch->length <= sizeof bytes && tracee_read(tracee, patch->address, bytes, patch->length) &&
+    return patch->length <= sizeof bytes &&
+           tracee_read(tracee, patch->address, bytes, patch->length) &&
            memcmp(bytes, patch->patched, patch->length) == 0;
 }
 
@@ -91,10 +101,12 @@ static void move_frame(void *data, const struct signal_frame *frame)
 {
     uint64_t destination = destination_of(data, frame->counter);
     if (destination)
-        tracee_write(((struct mover *)data)->tracee, frame->counter_address, &destination, sizeof destination);
+        tracee_write(((struct mover *)data)->tracee, frame->counter_address, &destination,
+                     sizeof destination);
 }
 
-static void move_in_areas(struct tracee *tracee, const struct read_area *areas, size_t count, bool back)
+static void move_in_areas(struct tracee *tracee, const struct read_area *areas, size_t count,
+                          bool back)
 {
     g_autoptr(GHashTable) destinations = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) calls = g_hash_table_new(NULL, NULL);
@@ -109,8 +121,14 @@ static void move_in_areas(struct tracee *tracee, const struct read_area *areas, 
     VEC_EACH (thread, &tracee->threads) {
         /* A call that is to be made again starts before the counter. */
         uint64_t *counter = program_counter(&thread->registers), before = *counter - SYSCALL_SIZE;
-        uint64_t call = will_restart(&thread->registers) ? (uint64_t)g_hash_table_lookup(back ? destinations : calls, (void *)before) : 0;
-        uint64_t destination = call ? call + SYSCALL_SIZE : will_restart(&thread->registers) ? 0 : destination_of(&mover, *counter);
+        uint64_t call =
+            will_restart(&thread->registers)
+                ? (uint64_t)g_hash_table_lookup(back ? destinations : calls, (void *)before)
+                : 0;
+        uint64_t destination = call ? call + SYSCALL_SIZE
+                               : will_restart(&thread->registers)
+                                   ? 0
+                                   : destination_of(&mover, *counter);
         if (destination) {
             *counter = destination;
             tracee_save(thread);
@@ -119,10 +137,12 @@ static void move_in_areas(struct tracee *tracee, const struct read_area *areas, 
     }
 }
 
-void journal_move_threads(struct tracee *tracee, const struct journal *journal, size_t first_area, bool back)
+void journal_move_threads(struct tracee *tracee, const struct journal *journal, size_t first_area,
+                          bool back)
 {
     if (first_area < journal->areas.count)
-        move_in_areas(tracee, journal->areas.items + first_area, journal->areas.count - first_area, back);
+        move_in_areas(tracee, journal->areas.items + first_area, journal->areas.count - first_area,
+                      back);
 }
 
 static void restore_code(const struct tracee *tracee, const struct read_area *area)
@@ -131,12 +151,14 @@ static void restore_code(const struct tracee *tracee, const struct read_area *ar
         return;
     EACH_ENTRY (entry, area, ENTRY_SEMAPHORE) {
         uint16_t count = 0;
-        if (!entry->semaphore.is_raised || !tracee_read(tracee, entry->semaphore.address, &count, sizeof count))
+        if (!entry->semaphore.is_raised ||
+            !tracee_read(tracee, entry->semaphore.address, &count, sizeof count))
             continue;
         count -= count > 0;
         entry->semaphore.is_raised = false;
         tracee_write(tracee, entry->semaphore.address, &count, sizeof count);
-        tracee_write(tracee, area_entry_address(area, (size_t)(entry - area->entries)), entry, sizeof *entry);
+        tracee_write(tracee, area_entry_address(area, (size_t)(entry - area->entries)), entry,
+                     sizeof *entry);
     }
     for (size_t i = area->header.entry_count; i-- > 0;) {
         const struct patch *patch = &area->entries[i].patch;
@@ -159,9 +181,10 @@ static range_list code_and_stacks(const struct tracee *tracee, const struct jour
     range_list ranges = {0};
     uint64_t lodging = 0;
     tracee_read(tracee, anchor->lodgings, &lodging, sizeof lodging);
-    for (struct range range; lodging && ranges.count < RT_MOST_THREADS &&
-                             tracee_read(tracee, lodging + anchor->lodging_start, &range, sizeof range) &&
-                             tracee_read(tracee, lodging + anchor->lodging_next, &lodging, sizeof lodging);)
+    for (struct range range;
+         lodging && ranges.count < RT_MOST_THREADS &&
+         tracee_read(tracee, lodging + anchor->lodging_start, &range, sizeof range) &&
+         tracee_read(tracee, lodging + anchor->lodging_next, &lodging, sizeof lodging);)
         VEC_PUSH(tracee->arena, &ranges, range);
     VEC_EACH (area, &journal->areas)
         add_area_ranges(tracee->arena, &area, &ranges);
@@ -191,9 +214,11 @@ static void inspect_frame(void *data, const struct signal_frame *frame)
         inspection->is_inside |= is_within(inspection->ranges, frame->counter);
 }
 
-static bool is_inside(struct tracee *tracee, const struct journal *journal, const range_list *ranges, struct held_thread *thread)
+static bool is_inside(struct tracee *tracee, const struct journal *journal,
+                      const range_list *ranges, struct held_thread *thread)
 {
-    uint64_t counter = *program_counter(&thread->registers), ready = 1, context = *context_register(&thread->registers);
+    uint64_t counter = *program_counter(&thread->registers), ready = 1,
+             context = *context_register(&thread->registers);
     if (is_within(ranges, counter) || is_within(ranges, stack_pointer(&thread->registers)))
         return true;
     if (context && context != journal->anchor.stranger)
@@ -204,7 +229,8 @@ static bool is_inside(struct tracee *tracee, const struct journal *journal, cons
 }
 
 /* With the code restored, a thread that has left cannot come back. */
-static bool let_threads_out(struct tracee *tracee, const struct journal *journal, range_list *ranges, GError **error)
+static bool let_threads_out(struct tracee *tracee, const struct journal *journal,
+                            range_list *ranges, GError **error)
 {
     for (gulong wait = FIRST_WAIT_US;; wait *= 2) {
         journal_move_threads(tracee, journal, 0, true);
@@ -215,7 +241,10 @@ static bool let_threads_out(struct tracee *tracee, const struct journal *journal
                 continue;
             if (wait > LONGEST_WAIT_US) {
                 errno = EBUSY;
-                return fail_errno(error, "thread %d stays inside one of hottap's handlers, perhaps beneath a signal handler", thread->tid);
+                return fail_errno(error,
+                                  "thread %d stays inside one of hottap's handlers, perhaps "
+                                  "beneath a signal handler",
+                                  thread->tid);
             }
             all_out = false;
             tracee_resume(thread);
@@ -250,9 +279,11 @@ bool journal_undo(struct tracee *tracee, struct journal *journal, GError **error
     }
     /* Once an address is free the program may use it, so the journal must not name it any more. */
     tracee_write(tracee, journal->address, &(struct anchor){0}, sizeof(struct anchor));
-    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) && strstr(heap->path, ENGINE_HEAP_NAME);)
+    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) &&
+                                     strstr(heap->path, ENGINE_HEAP_NAME);)
         journal->heap_end = heap->end;
-    VEC_PUSH(tracee->arena, &ranges, (struct range){journal->address, journal->heap_end - journal->address});
+    VEC_PUSH(tracee->arena, &ranges,
+             (struct range){journal->address, journal->heap_end - journal->address});
     unmap_all(tracee, &ranges);
     return tracee_refresh(tracee, error);
 }

@@ -17,7 +17,7 @@ struct anchor {
     uint64_t first_area;
     uint64_t image, image_size; /* with its data */
     uint64_t stranger;
-    uint64_t lodgings; /* the address of the list's head */
+    uint64_t lodgings;                    /* the address of the list's head */
     uint32_t lodging_start, lodging_next; /* offsets in each; its size follows its start */
     uint32_t gate;                        /* offset in the heap */
     int32_t tracer;
@@ -69,10 +69,13 @@ bool journal_is_live(const struct tracee *tracee, const struct journal *journal)
 /* Whether any of its patches is in place; none is once the object has been unloaded. */
 bool area_is_current(const struct tracee *tracee, const struct read_area *area);
 
-/* Takes threads that are in the original instructions to their copies, or with `back` the reverse. */
-void journal_move_threads(struct tracee *tracee, const struct journal *journal, size_t first_area, bool back);
+/* Takes threads that are in the original instructions to their copies, or with `back` the reverse.
+ */
+void journal_move_threads(struct tracee *tracee, const struct journal *journal, size_t first_area,
+                          bool back);
 
-/* Removes all of it. Fails if a thread stays in a handler, but then the code is already restored. */
+/* Removes all of it. Fails if a thread stays in a handler, but then the code is already restored.
+ */
 bool journal_undo(struct tracee *tracee, struct journal *journal, GError **error);
 /* Frees the areas of objects that have been unloaded. */
 void journal_drop_stale(struct tracee *tracee, struct journal *journal);

@@ -40,12 +40,15 @@ bool maps_read(struct arena *arena, pid_t tid, struct maps *maps, GError **error
 static int by_containing(const void *address, const void *item)
 {
     const struct mapping *mapping = item;
-    return *(const uint64_t *)address < mapping->start ? -1 : *(const uint64_t *)address >= mapping->end;
+    return *(const uint64_t *)address < mapping->start ? -1
+                                                       : *(const uint64_t *)address >= mapping->end;
 }
 
 const struct mapping *maps_at(const struct maps *maps, uint64_t address)
 {
-    return maps->list.count ? bsearch(&address, maps->list.items, maps->list.count, sizeof(struct mapping), by_containing) : NULL;
+    return maps->list.count ? bsearch(&address, maps->list.items, maps->list.count,
+                                      sizeof(struct mapping), by_containing)
+                            : NULL;
 }
 
 const struct mapping *maps_of_memfd(const struct maps *maps, const char *name)
@@ -78,7 +81,9 @@ static void find_gaps(struct maps *maps)
         uint64_t high = above ? MIN(above->start, HIGHEST_ADDRESS) : HIGHEST_ADDRESS;
         if (above && strcmp(above->path, "[stack]") == 0)
             high = MIN(high, above->end - MIN(above->end, maps->stack_limit));
-        uint64_t heap = i && strcmp(maps->list.items[i - 1].path, "[heap]") == 0 ? low : maps->heap_start & -PAGE;
+        uint64_t heap = i && strcmp(maps->list.items[i - 1].path, "[heap]") == 0
+                            ? low
+                            : maps->heap_start & -PAGE;
         if (low <= heap && heap < high) {
             VEC_PUSH(maps->arena, &maps->gaps, (struct gap){low, heap});
             low = heap + HEAP_GROWTH;

@@ -20,25 +20,31 @@ struct parcel {
     int sockets[2];
 };
 
-bool map_private(struct tracee *tracee, uint64_t address, uint64_t size, int protection, GError **error)
+bool map_private(struct tracee *tracee, uint64_t address, uint64_t size, int protection,
+                 GError **error)
 {
     errno = ENOMEM;
-    if (!address || TRACEE_CALL(tracee, SYS_mmap, address, size, (uint64_t)protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, (uint64_t)-1) < 0)
+    if (!address ||
+        TRACEE_CALL(tracee, SYS_mmap, address, size, (uint64_t)protection,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, (uint64_t)-1) < 0)
         return fail_errno(error, "cannot map memory in process %d", tracee->pid);
     maps_note(&tracee->maps, address, size);
     return true;
 }
 
-static bool send_files(const struct tracee *tracee, int remote_socket, const struct engine_memory *memory)
+static bool send_files(const struct tracee *tracee, int remote_socket,
+                       const struct engine_memory *memory)
 {
     pid_t tid = tracee->threads.items[0]->tid;
     int process = tid == tracee->pid ? -1 : pidfd_open(tid, OF_THREAD);
     if (process < 0)
         process = pidfd_open(tracee->pid, 0);
     int socket = pidfd_getfd(process, remote_socket, 0);
-    struct parcel parcel = {.message = {.msg_control = parcel.control, .msg_controllen = sizeof parcel.control}};
+    struct parcel parcel = {
+        .message = {.msg_control = parcel.control, .msg_controllen = sizeof parcel.control}};
     struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
-    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(2 * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(2 * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), (int[]){memory->control_fd, memory->heap_fd}, 2 * sizeof(int));
     bool sent = socket >= 0 && sendmsg(socket, &parcel.message, MSG_DONTWAIT) == 0;
     int reason = errno;
@@ -49,15 +55,20 @@ static bool send_files(const struct tracee *tracee, int remote_socket, const str
 }
 
 /* Sets those of `files` that arrived. */
-static bool pass_files(struct tracee *tracee, const struct engine_memory *memory, uint64_t scratch, int files[2])
+static bool pass_files(struct tracee *tracee, const struct engine_memory *memory, uint64_t scratch,
+                       int files[2])
 {
-    struct parcel parcel = {.message = {.msg_control = (void *)(scratch + offsetof(struct parcel, control)), .msg_controllen = sizeof parcel.control}};
+    struct parcel parcel = {
+        .message = {.msg_control = (void *)(scratch + offsetof(struct parcel, control)),
+                    .msg_controllen = sizeof parcel.control}};
     if (!tracee_write(tracee, scratch, &parcel, sizeof parcel) ||
-        TRACEE_CALL(tracee, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, scratch + offsetof(struct parcel, sockets)) < 0 ||
+        TRACEE_CALL(tracee, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0,
+                    scratch + offsetof(struct parcel, sockets)) < 0 ||
         !tracee_read(tracee, scratch, &parcel, sizeof parcel))
         return false;
     bool arrived = send_files(tracee, parcel.sockets[0], memory) &&
-                   TRACEE_CALL(tracee, SYS_recvmsg, (uint64_t)parcel.sockets[1], scratch, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) == 0 &&
+                   TRACEE_CALL(tracee, SYS_recvmsg, (uint64_t)parcel.sockets[1], scratch,
+                               MSG_DONTWAIT | MSG_CMSG_CLOEXEC) == 0 &&
                    tracee_read(tracee, scratch, &parcel, sizeof parcel);
     int reason = arrived ? EMFILE : errno;
     const struct cmsghdr *header = (const struct cmsghdr *)parcel.control;
@@ -74,10 +85,13 @@ bool share_memory(struct tracee *tracee, const struct engine_memory *memory, uin
 {
     const uint64_t flags = MAP_SHARED | MAP_FIXED_NOREPLACE;
     int files[2] = {-1, -1};
-    bool shared = pass_files(tracee, memory, scratch, files) &&
-                  TRACEE_CALL(tracee, SYS_mmap, address, RT_PAGE, PROT_READ, flags, (uint64_t)files[0]) >= 0 &&
-                  TRACEE_CALL(tracee, SYS_mmap, address + RT_PAGE, heap_size, PROT_READ | PROT_WRITE, flags, (uint64_t)files[1]) >= 0 &&
-                  TRACEE_CALL(tracee, SYS_madvise, address + RT_PAGE, heap_size, MADV_DONTDUMP) >= 0;
+    bool shared =
+        pass_files(tracee, memory, scratch, files) &&
+        TRACEE_CALL(tracee, SYS_mmap, address, RT_PAGE, PROT_READ, flags, (uint64_t)files[0]) >=
+            0 &&
+        TRACEE_CALL(tracee, SYS_mmap, address + RT_PAGE, heap_size, PROT_READ | PROT_WRITE, flags,
+                    (uint64_t)files[1]) >= 0 &&
+        TRACEE_CALL(tracee, SYS_madvise, address + RT_PAGE, heap_size, MADV_DONTDUMP) >= 0;
     if (!shared)
         fail_errno(error, "cannot share memory with process %d", tracee->pid);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)

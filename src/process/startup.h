@@ -10,4 +10,5 @@
  */
 bool run_through_exec(struct tracee *tracee, struct held_thread *thread);
 /* Fails if the program cannot be traced, or ends first. */
-bool run_until_loaded(struct tracee *tracee, struct held_thread *thread, struct catalog *catalog, GError **error);
+bool run_until_loaded(struct tracee *tracee, struct held_thread *thread, struct catalog *catalog,
+                      GError **error);

@@ -16,8 +16,11 @@ struct targets *targets_new(struct diagnostics *diag)
 {
     struct arena *arena = arena_new();
     return ARENA_NEW(arena, struct targets, arena, diag, catalog_new(arena),
-                     .routes = arena_table(arena, NULL, NULL), .installer.tracer = getpid(), .events = epoll_create1(EPOLL_CLOEXEC),
-                     .watched = g_array_new(false, false, sizeof(struct watched)), .helpers = g_array_new(false, false, sizeof(struct helper)));
+                     .objects = arena_table(arena, NULL, NULL),
+                     .routes = arena_table(arena, NULL, NULL), .installer.tracer = getpid(),
+                     .events = epoll_create1(EPOLL_CLOEXEC),
+                     .watched = g_array_new(false, false, sizeof(struct watched)),
+                     .helpers = g_array_new(false, false, sizeof(struct helper)));
 }
 
 void targets_free(struct targets *targets)
@@ -50,14 +53,18 @@ bool targets_add(struct targets *targets, pid_t pid, GError **error)
     if (process > 0 && process != pid)
         return fail(error, "%d is a thread of process %ld; give the process's id", pid, process);
     if (!proc_living_thread(pid) || !watch_process(targets, pid))
-        return fail(error, "there is no running process %d; find the right id with 'pgrep NAME', or start the program with -c", pid);
+        return fail(error,
+                    "there is no running process %d; find the right id with 'pgrep NAME', or start "
+                    "the program with -c",
+                    pid);
     VEC_PUSH(targets->arena, &targets->roots, pid);
     return true;
 }
 
 bool targets_launch(struct targets *targets, const char *line, GError **error)
 {
-    return command_fork(targets->arena, line, &targets->command, error) && targets_add(targets, targets->command.pid, error);
+    return command_fork(targets->arena, line, &targets->command, error) &&
+           targets_add(targets, targets->command.pid, error);
 }
 
 pid_t targets_first(const struct targets *targets)
@@ -66,7 +73,8 @@ pid_t targets_first(const struct targets *targets)
     return own_id < 0 ? targets->roots.items[0] : (pid_t)own_id;
 }
 
-static void add_object(struct targets *targets, loaded_object_list *objects, struct loaded_object loaded)
+static void add_object(struct targets *targets, loaded_object_list *objects,
+                       struct loaded_object loaded)
 {
     VEC_EACH (known, objects)
         if (known.object == loaded.object)
@@ -74,7 +82,8 @@ static void add_object(struct targets *targets, loaded_object_list *objects, str
     VEC_PUSH(targets->arena, objects, loaded);
 }
 
-static bool add_objects_of(struct targets *targets, pid_t pid, loaded_object_list *objects, GError **error)
+static bool add_objects_of(struct targets *targets, pid_t pid, loaded_object_list *objects,
+                           GError **error)
 {
     struct maps maps;
     pid_t tid = proc_living_thread(pid);
@@ -86,17 +95,21 @@ static bool add_objects_of(struct targets *targets, pid_t pid, loaded_object_lis
             return fail(error, "cannot trace process %d: %s", pid, loaded.problem);
         add_object(targets, objects, loaded);
     }
-    return found.count || fail(error, "process %d has no program to probe; it may be part of the kernel", pid);
+    return found.count ||
+           fail(error, "process %d has no program to probe; it may be part of the kernel", pid);
 }
 
-bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *objects, GError **error)
+static bool find_objects(struct targets *targets, pid_t pid, loaded_object_list *objects,
+                         GError **error)
 {
     struct command *command = &targets->command;
     if (pid && !targets_add(targets, pid, error))
         return false;
     if (command->pid && (!pid || pid == command->pid)) {
         /* A shell may stand between the tracer and the program. */
-        struct object *named = command->program ? catalog_open(targets->catalog, command->program, command->program, NULL) : NULL;
+        struct object *named = command->program ? catalog_open(targets->catalog, command->program,
+                                                               command->program, NULL)
+                                                : NULL;
         if (!command_load(targets->arena, command, targets->catalog, error))
             return false;
         if (named)
@@ -104,8 +117,24 @@ bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *obj
     }
     pid_list family = find_family(targets, targets->arena, pid);
     VEC_EACH (member, &family)
-        if (!add_objects_of(targets, member, objects, is_root(targets, member) ? error : NULL) && is_root(targets, member))
+        if (!add_objects_of(targets, member, objects, is_root(targets, member) ? error : NULL) &&
+            is_root(targets, member))
             return false;
+    return true;
+}
+
+bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *objects,
+                     GError **error)
+{
+    const loaded_object_list *known = g_hash_table_lookup(targets->objects, GINT_TO_POINTER(pid));
+    size_t roots = targets->roots.count;
+    *objects = known ? *known : (loaded_object_list){0};
+    if (!known && !find_objects(targets, pid, objects, error))
+        return false;
+    if (targets->roots.count != roots)
+        g_hash_table_remove(targets->objects, NULL);
+    g_hash_table_insert(targets->objects, GINT_TO_POINTER(pid),
+                        arena_copy(targets->arena, objects, sizeof *objects));
     return true;
 }
 
@@ -114,7 +143,8 @@ struct object *targets_open_object(struct targets *targets, const char *path, GE
     return catalog_open(targets->catalog, path, path, error);
 }
 
-static void report_routes(struct targets *targets, const struct patch_plan *plan, const struct program *program)
+static void report_routes(struct targets *targets, const struct patch_plan *plan,
+                          const struct program *program)
 {
     VEC_EACH (hook, &plan->hooks) {
         if (hook->kind > HOOK_HANDLER || hook->site == LOADER_SITE)
@@ -122,13 +152,16 @@ static void report_routes(struct targets *targets, const struct patch_plan *plan
         struct site *site = program->sites.items[hook->site];
         g_hash_table_insert(targets->routes, site, (char *)route_description(hook->route));
         if (hook->refusal && site->code.from_wildcard)
-            diag_warning(targets->diag, (struct span){0}, "cannot-patch", "skipping %s: %s", site->texts[SITE_POINT], hook->refusal);
+            diag_warning(targets->diag, (struct span){0}, "cannot-patch", "skipping %s: %s",
+                         site->texts[SITE_POINT], hook->refusal);
         else if (hook->refusal)
-            diag_error(targets->diag, site->span, "cannot-patch", "cannot probe %s: %s", site->texts[SITE_POINT], hook->refusal);
+            diag_error(targets->diag, site->span, "cannot-patch", "cannot probe %s: %s",
+                       site->texts[SITE_POINT], hook->refusal);
     }
 }
 
-bool targets_prepare(struct targets *targets, const struct program *program, const struct code *code)
+bool targets_prepare(struct targets *targets, const struct program *program,
+                     const struct code *code)
 {
     catalog_set_program(targets->catalog, program, code);
     VEC_EACH (site, &program->sites)
@@ -154,7 +187,8 @@ static void wait_out_other_tracer(pid_t pid)
     }
 }
 
-static bool visit_stopped(struct targets *targets, pid_t pid, bool (*change)(struct tracee *, const struct installer *, GError **),
+static bool visit_stopped(struct targets *targets, pid_t pid,
+                          bool (*change)(struct tracee *, const struct installer *, GError **),
                           GError **error)
 {
     g_autoptr(arena_t) arena = arena_new();
@@ -176,7 +210,8 @@ static bool attach_all(void *data, GError **error)
         found_more = false;
         VEC_EACH (pid, &family) {
             g_autoptr(GError) failure = NULL;
-            if (pid == targets->command.pid || borrows_parents_memory(pid) || !g_hash_table_add(done, GINT_TO_POINTER(pid)) ||
+            if (pid == targets->command.pid || borrows_parents_memory(pid) ||
+                !g_hash_table_add(done, GINT_TO_POINTER(pid)) ||
                 shares_heap(targets, proc_living_thread(pid)))
                 continue;
             found_more = true;
@@ -187,24 +222,29 @@ static bool attach_all(void *data, GError **error)
                 return false;
             }
             if (proc_living_thread(pid))
-                diag_warning(targets->diag, (struct span){0}, "not-followed", "%s; probes there will not fire", failure->message);
+                diag_warning(targets->diag, (struct span){0}, "not-followed",
+                             "%s; probes there will not fire", failure->message);
         }
     }
     return true;
 }
 
-bool targets_attach(struct targets *targets, struct engine *engine, const struct state_plan *plan, GError **error)
+bool targets_attach(struct targets *targets, struct engine *engine, const struct state_plan *plan,
+                    GError **error)
 {
     struct command *command = &targets->command;
     if (!g_hash_table_size(targets->routes))
         return true;
     if (!targets->roots.count)
-        return fail(error, "the script probes a process, so say which: -x PID for one that is running, or -c COMMAND to start it");
+        return fail(error, "the script probes a process, so say which: -x PID for one that is "
+                           "running, or -c COMMAND to start it");
     struct stat heap;
     fstat(engine_memory(engine)->heap_fd, &heap);
     targets->engine = engine;
-    targets->installer = (struct installer){targets->catalog, engine_memory(engine), heap.st_ino, plan->needs_membarrier, getpid()};
-    if (command->pid && !(command_load(targets->arena, command, targets->catalog, error) && install(command->held, &targets->installer, error)))
+    targets->installer = (struct installer){targets->catalog, engine_memory(engine), heap.st_ino,
+                                            plan->needs_membarrier, getpid()};
+    if (command->pid && !(command_load(targets->arena, command, targets->catalog, error) &&
+                          install(command->held, &targets->installer, error)))
         return false;
     if (command->pid && targets->roots.count == 1)
         return true;
@@ -243,10 +283,12 @@ void targets_serve(struct targets *targets)
             g_array_remove_index_fast(targets->watched, i);
         }
     }
-    if (!targets->roots.count || targets->watched->len || targets->helpers->len || targets->has_ended)
+    if (!targets->roots.count || targets->watched->len || targets->helpers->len ||
+        targets->has_ended)
         return;
 
-    /* The run goes on while any descendant has code that is probed. One of them is enough to watch. */
+    /* The run goes on while any descendant has code that is probed. One of them is enough to watch.
+     */
     g_autoptr(arena_t) arena = arena_new();
     pid_list sharers = targets->engine ? find_sharers(targets, arena) : (pid_list){0};
     bool is_unsure = false;
@@ -292,9 +334,14 @@ static bool detach_all(void *data, GError **error)
             if (visit_stopped(targets, pid, uninstall, &failure) || !proc_living_thread(pid))
                 continue;
             if (failure->code == EBUSY)
-                diag_warning(targets->diag, (struct span){0}, "left-mapped", "%s; its code is restored, and the next attach frees hottap's memory there", failure->message);
+                diag_warning(
+                    targets->diag, (struct span){0}, "left-mapped",
+                    "%s; its code is restored, and the next attach frees hottap's memory there",
+                    failure->message);
             else if (restored)
-                restored = fail(error, "%s; it runs on with its probes idle, and the next attach removes them", failure->message);
+                restored = fail(
+                    error, "%s; it runs on with its probes idle, and the next attach removes them",
+                    failure->message);
         }
     }
     return restored;

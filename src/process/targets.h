@@ -18,7 +18,8 @@ bool targets_launch(struct targets *targets, const char *line, GError **error);
 pid_t targets_first(const struct targets *targets);
 
 /* What `pid`, or with 0 every target, and their descendants have loaded. Biases mean nothing. */
-bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *objects, GError **error);
+bool targets_objects(struct targets *targets, pid_t pid, loaded_object_list *objects,
+                     GError **error);
 /* A file that a script names, which a target need not have loaded yet. */
 struct object *targets_open_object(struct targets *targets, const char *path, GError **error);
 
@@ -26,11 +27,13 @@ struct object *targets_open_object(struct targets *targets, const char *path, GE
  * Plans the patches for the program's code sites, touching nothing. A site that cannot be patched
  * is reported with its reason: an error, or a warning if it came from a wildcard.
  */
-bool targets_prepare(struct targets *targets, const struct program *program, const struct code *code);
+bool targets_prepare(struct targets *targets, const struct program *program,
+                     const struct code *code);
 /* How a prepared site is reached, for --explain. */
 const char *targets_describe_site(const struct targets *targets, const struct site *site);
 /* On failure every target is left as it was. With no code sites, none is touched. */
-bool targets_attach(struct targets *targets, struct engine *engine, const struct state_plan *plan, GError **error);
+bool targets_attach(struct targets *targets, struct engine *engine, const struct state_plan *plan,
+                    GError **error);
 /* Lets a launched command run. */
 void targets_start(struct targets *targets);
 
@@ -44,7 +47,8 @@ bool targets_ended(const struct targets *targets);
 bool targets_command_status(struct targets *targets, int *status);
 /* For engine_listener. */
 void targets_find_dead(struct targets *targets, struct engine_thread *threads, size_t count);
-/* The user and group of a process that shares the heap and is not root; or root's if there is none. */
+/* The user and group of a process that shares the heap and is not root; or root's if there is none.
+ */
 void targets_least_privilege(struct targets *targets, uid_t *user, gid_t *group);
 
 /* Restores every target, going on past those that fail. No handler runs afterwards. */

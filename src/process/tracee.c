@@ -29,20 +29,34 @@ bool explain_denial(pid_t pid, GError **error)
     g_autofree char *scope = NULL;
     g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL);
     if (tracer > 0)
-        return fail(error, "process %d is held with ptrace by process %ld, such as a debugger or strace; detach that first", pid, tracer);
+        return fail(error,
+                    "process %d is held with ptrace by process %ld, such as a debugger or strace; "
+                    "detach that first",
+                    pid, tracer);
     if (owner >= 0 && owner != geteuid() && geteuid() != 0)
-        return fail(error, "no permission to ptrace process %d, which belongs to user %ld; run hottap as that user, or as root", pid, owner);
+        return fail(error,
+                    "no permission to ptrace process %d, which belongs to user %ld; run hottap as "
+                    "that user, or as root",
+                    pid, owner);
     if (scope && scope[0] != '0')
-        return fail(error, "no permission to ptrace process %d, since kernel.yama.ptrace_scope is %c; start the program with -c, "
-                           "run hottap as root, or run 'sysctl kernel.yama.ptrace_scope=0'", pid, scope[0]);
-    return fail(error, "no permission to ptrace process %d: it has changed its user or made itself undumpable, or a sandbox "
-                       "forbids ptrace; run hottap as root with CAP_SYS_PTRACE", pid);
+        return fail(error,
+                    "no permission to ptrace process %d, since kernel.yama.ptrace_scope is %c; "
+                    "start the program with -c, "
+                    "run hottap as root, or run 'sysctl kernel.yama.ptrace_scope=0'",
+                    pid, scope[0]);
+    return fail(error,
+                "no permission to ptrace process %d: it has changed its user or made itself "
+                "undumpable, or a sandbox "
+                "forbids ptrace; run hottap as root with CAP_SYS_PTRACE",
+                pid);
 }
 
 struct held_thread *tracee_seize(struct tracee *tracee, pid_t tid, unsigned options, GError **error)
 {
-    /* Without the stop at exit, a first thread that ended before the others would never be reported. */
-    if (ptrace(PTRACE_SEIZE, tid, 0, (long)(options | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT)) == 0) {
+    /* Without the stop at exit, a first thread that ended before the others would never be
+     * reported. */
+    if (ptrace(PTRACE_SEIZE, tid, 0,
+               (long)(options | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT)) == 0) {
         struct held_thread *thread = ARENA_NEW(tracee->arena, struct held_thread, tid);
         VEC_PUSH(tracee->arena, &tracee->threads, thread);
         return thread;
@@ -71,7 +85,8 @@ uint64_t tracee_signal_mask(const struct held_thread *thread)
 /* Gives the thread that stopped or ended, or NULL if waiting failed. */
 static struct held_thread *await_event(struct tracee *tracee, int *status)
 {
-    pid_t tid = waitpid(tracee->has_other_children ? tracee->threads.items[0]->tid : -1, status, __WALL);
+    pid_t tid =
+        waitpid(tracee->has_other_children ? tracee->threads.items[0]->tid : -1, status, __WALL);
     if (tid < 0)
         return NULL;
     /* An exec gives its thread the id of the first. */
@@ -112,7 +127,10 @@ static bool stop_held(struct tracee *tracee, GError **error)
         if (!thread && errno == ECHILD)
             break;
         if (!thread)
-            return fail(error, "a thread of process %d does not stop; it may be waiting for a disk or a network file system", tracee->pid);
+            return fail(error,
+                        "a thread of process %d does not stop; it may be waiting for a disk or a "
+                        "network file system",
+                        tracee->pid);
         if (thread->is_stopped && status >> 16 != PTRACE_EVENT_STOP) {
             /* A signal came first. It is delivered now, and the thread stops at its handler. */
             ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
@@ -138,7 +156,8 @@ bool tracee_refresh(struct tracee *tracee, GError **error)
         return fail_errno(error, "cannot attach to process %d", tracee->pid);
     pid_t tid = tracee->threads.items[0]->tid;
     close(tracee->memory);
-    if ((tracee->memory = open(arena_printf(tracee->arena, "/proc/%d/mem", tid), O_RDWR | O_CLOEXEC)) < 0)
+    if ((tracee->memory =
+             open(arena_printf(tracee->arena, "/proc/%d/mem", tid), O_RDWR | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot open the memory of process %d", tracee->pid);
     return maps_read(tracee->arena, tid, &tracee->maps, error);
 }
@@ -209,10 +228,13 @@ static bool place_errand(struct tracee *tracee)
     for (int pass = 0; pass < 2; pass++) {
         VEC_EACH (mapping, &tracee->maps.list) {
             uint8_t tail[2 * ERRAND_ROOM], zeros[2 * ERRAND_ROOM] = {0};
-            bool fits = pass ? mapping.inode && !mapping.is_shared : strcmp(mapping.path, "[vdso]") == 0;
-            if (!mapping.is_executable || !fits || !tracee_read(tracee, mapping.end - sizeof tail, tail, sizeof tail))
+            bool fits =
+                pass ? mapping.inode && !mapping.is_shared : strcmp(mapping.path, "[vdso]") == 0;
+            if (!mapping.is_executable || !fits ||
+                !tracee_read(tracee, mapping.end - sizeof tail, tail, sizeof tail))
                 continue;
-            if ((memcmp(tail, zeros, sizeof tail) == 0 || memcmp(tail + ERRAND_ROOM, code, size) == 0) &&
+            if ((memcmp(tail, zeros, sizeof tail) == 0 ||
+                 memcmp(tail + ERRAND_ROOM, code, size) == 0) &&
                 tracee_write(tracee, mapping.end - ERRAND_ROOM, code, size))
                 return (tracee->errand = mapping.end - ERRAND_ROOM);
         }
@@ -226,7 +248,8 @@ static struct held_thread *errand_runner(const struct tracee *tracee)
 {
     struct held_thread *runner = NULL;
     VEC_EACH (thread, &tracee->threads)
-        if (thread->is_stopped && (!runner || (call_in_progress(&thread->registers) >= 0 && call_in_progress(&runner->registers) < 0)))
+        if (thread->is_stopped && (!runner || (call_in_progress(&thread->registers) >= 0 &&
+                                               call_in_progress(&runner->registers) < 0)))
             runner = thread;
     return runner;
 }
@@ -239,13 +262,15 @@ int64_t tracee_call(struct tracee *tracee, const uint64_t call[7])
         return -1;
     uint64_t stack[ERRAND_STACK_WORDS], mask = tracee_signal_mask(thread);
     registers state = errand_registers(&thread->registers, mask, tracee->errand, call, stack);
-    if (!tracee_write(tracee, stack_pointer(&state), stack, sizeof stack) || ptrace(PTRACE_SETREGS, thread->tid, 0, &state) < 0)
+    if (!tracee_write(tracee, stack_pointer(&state), stack, sizeof stack) ||
+        ptrace(PTRACE_SETREGS, thread->tid, 0, &state) < 0)
         return -1;
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof mask, &(uint64_t){UINT64_MAX});
 
     /* Of the signals, only SIGSTOP can still arrive. */
     int stops = 0;
-    for (int status, signal = 0; stops < 2 && (status = tracee_run(tracee, thread, PTRACE_SYSCALL, signal)) >= 0;) {
+    for (int status, signal = 0;
+         stops < 2 && (status = tracee_run(tracee, thread, PTRACE_SYSCALL, signal)) >= 0;) {
         stops += WSTOPSIG(status) == SYSCALL_STOP;
         signal = WSTOPSIG(status) == SYSCALL_STOP || status >> 16 ? 0 : WSTOPSIG(status);
         if (signal && signal != SIGSTOP)
@@ -282,12 +307,14 @@ void tracee_release(struct tracee *tracee)
 }
 
 void tracee_each_signal_frame(struct tracee *tracee, const struct held_thread *thread,
-                              void (*visit)(void *data, const struct signal_frame *frame), void *data)
+                              void (*visit)(void *data, const struct signal_frame *frame),
+                              void *data)
 {
     uint64_t stack = stack_pointer(&thread->registers);
     for (unsigned frames = 0; stack && frames < MOST_SIGNAL_FRAMES;) {
         const struct mapping *mapping = maps_at(&tracee->maps, stack &= -sizeof(uint64_t));
-        size_t count = mapping ? MIN(mapping->end - stack, DEEPEST_STACK_SEARCH) / sizeof(uint64_t) : 0;
+        size_t count =
+            mapping ? MIN(mapping->end - stack, DEEPEST_STACK_SEARCH) / sizeof(uint64_t) : 0;
         g_autofree uint64_t *words = g_new(uint64_t, count);
         if (!tracee_read(tracee, stack, words, count * sizeof *words))
             return;

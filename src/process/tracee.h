@@ -31,7 +31,8 @@ void tracee_release(struct tracee *tracee);
 void tracee_keep_one(struct tracee *tracee);
 
 /* Takes hold of a thread, which goes on running. `options` are PTRACE_O_ bits. */
-struct held_thread *tracee_seize(struct tracee *tracee, pid_t tid, unsigned options, GError **error);
+struct held_thread *tracee_seize(struct tracee *tracee, pid_t tid, unsigned options,
+                                 GError **error);
 /* Stops the threads that are held, and reads the maps again. Fails if none is left. */
 bool tracee_stop(struct tracee *tracee, GError **error);
 /* The same for every thread of the process. */
@@ -54,6 +55,7 @@ int64_t tracee_call(struct tracee *tracee, const uint64_t call[7]);
 
 /* Visits the signal frames on the thread's stacks, innermost first. Some may be stale. */
 void tracee_each_signal_frame(struct tracee *tracee, const struct held_thread *thread,
-                              void (*visit)(void *data, const struct signal_frame *frame), void *data);
+                              void (*visit)(void *data, const struct signal_frame *frame),
+                              void *data);
 /* Says why ptrace was denied, and what would allow it. */
 bool explain_denial(pid_t pid, GError **error);

@@ -23,11 +23,14 @@ static void search_object(struct process_search *search, struct object *object)
         if (!name_matches(search->close.wanted, marker.name))
             continue;
         if (provider && !name_matches(provider->string, marker.provider)) {
-            search->obstacle = arena_printf(arena, "the mark '%s' has the provider '%s', not '%s'", marker.name, marker.provider, provider->string);
+            search->obstacle = arena_printf(arena, "the mark '%s' has the provider '%s', not '%s'",
+                                            marker.name, marker.provider, provider->string);
             continue;
         }
         const char *tail = arena_printf(arena, "mark(\"%s\")", marker.name);
-        struct site *site = add_code_site(search, object, marker.address, provider ? arena_printf(arena, "provider(\"%s\").%s", marker.provider, tail) : tail);
+        struct site *site = add_code_site(
+            search, object, marker.address,
+            provider ? arena_printf(arena, "provider(\"%s\").%s", marker.provider, tail) : tail);
         site->code.semaphore = marker.semaphore;
         site->code.from_wildcard = is_wildcard(search->close.wanted);
         site->texts[SITE_NAME] = marker.name;
@@ -37,16 +40,20 @@ static void search_object(struct process_search *search, struct object *object)
     }
 }
 
-static bool resolve(const struct resolver *resolver, const struct probe_point *point, site_list *sites, GError **error)
+static bool resolve(const struct resolver *resolver, const struct probe_point *point,
+                    site_list *sites, GError **error)
 {
-    struct process_search search = {resolver, point, sites, .close.wanted = point_find(point, "mark")->string};
+    struct process_search search = {resolver, point, sites,
+                                    .close.wanted = point_find(point, "mark")->string};
     return search_process(&search, "mark", search_object, error);
 }
 
 /* $$parms and $$vars. */
-static struct expr *describe_arguments(struct arena *arena, const struct site *site, char **operands, struct span span)
+static struct expr *describe_arguments(struct arena *arena, const struct site *site,
+                                       char **operands, struct span span)
 {
-    struct expr *text = ARENA_NEW(arena, struct expr, .kind = EXPR_FORMAT, .type = TYPE_STRING, .span = span);
+    struct expr *text =
+        ARENA_NEW(arena, struct expr, .kind = EXPR_FORMAT, .type = TYPE_STRING, .span = span);
     g_autoptr(GString) format = g_string_new("");
     for (size_t i = 0; operands[i]; i++) {
         struct expr *value = operand_read(arena, site->code.object, operands[i], span, NULL);
@@ -58,36 +65,44 @@ static struct expr *describe_arguments(struct arena *arena, const struct site *s
     return text;
 }
 
-static struct expr *read_variable(const struct resolver *resolver, const struct site *site, const char *name,
-                                  struct span span, GError **error)
+static struct expr *read_variable(const struct resolver *resolver, const struct site *site,
+                                  const char *name, struct span span, GError **error)
 {
     struct arena *arena = resolver->arena;
     g_auto(GStrv) operands = operands_split(site->detail);
     guint count = g_strv_length(operands);
     guint64 number = 0;
     if (strcmp(name, "$name") == 0 || strcmp(name, "$provider") == 0)
-        return ARENA_NEW(arena, struct expr, .kind = EXPR_SITE_TEXT, .span = span, .site_text = name[1] == 'n' ? SITE_NAME : SITE_PROVIDER);
+        return ARENA_NEW(arena, struct expr, .kind = EXPR_SITE_TEXT, .span = span,
+                         .site_text = name[1] == 'n' ? SITE_NAME : SITE_PROVIDER);
     if (strcmp(name, "$parms") == 0 || strcmp(name, "$vars") == 0)
         return describe_arguments(arena, site, operands, span);
-    if (!g_str_has_prefix(name, "arg") || !count || !g_ascii_string_to_unsigned(name + strlen("arg"), 10, 1, count, &number, NULL)) {
+    if (!g_str_has_prefix(name, "arg") || !count ||
+        !g_ascii_string_to_unsigned(name + strlen("arg"), 10, 1, count, &number, NULL)) {
         fail(error, "the mark '%s' has no '$%s'; it has %s", site->texts[SITE_NAME], name,
-             !count ? "no arguments" : count == 1 ? "only $arg1" : arena_printf(arena, "$arg1 to $arg%u", count));
+             !count       ? "no arguments"
+             : count == 1 ? "only $arg1"
+                          : arena_printf(arena, "$arg1 to $arg%u", count));
         return NULL;
     }
     struct expr *value = operand_read(arena, site->code.object, operands[number - 1], span, error);
-    g_prefix_error(value ? NULL : error, "cannot read '$%s' of the mark '%s': ", name, site->texts[SITE_NAME]);
+    g_prefix_error(value ? NULL : error, "cannot read '$%s' of the mark '%s': ", name,
+                   site->texts[SITE_NAME]);
     return value;
 }
 
-static void list_variables(const struct resolver *resolver, const struct site *site, context_variable_list *variables)
+static void list_variables(const struct resolver *resolver, const struct site *site,
+                           context_variable_list *variables)
 {
     g_auto(GStrv) operands = operands_split(site->detail);
     for (size_t i = 0; operands[i]; i++)
-        VEC_PUSH(resolver->arena, variables, (struct context_variable){arena_printf(resolver->arena, "arg%zu", i + 1), "long"});
+        VEC_PUSH(resolver->arena, variables,
+                 (struct context_variable){arena_printf(resolver->arena, "arg%zu", i + 1), "long"});
 }
 
 const struct provider marker_provider = {
-    .patterns = (const char *const[]){PROCESS_PATTERNS("mark(s)"), PROCESS_PATTERNS("provider(s).mark(s)"), NULL},
+    .patterns = (const char *const[]){PROCESS_PATTERNS("mark(s)"),
+                                      PROCESS_PATTERNS("provider(s).mark(s)"), NULL},
     .resolve = resolve,
     .read_variable = read_variable,
     .list_variables = list_variables,

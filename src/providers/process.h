@@ -6,7 +6,7 @@
 #include "util/suggest.h"
 
 /* The patterns of a point that ends in `tail`, with each way of naming its file. */
-#define PROCESS_PATTERNS(tail)                                                         \
+#define PROCESS_PATTERNS(tail)                                                           \
     "process." tail, "process(s)." tail, "process(n)." tail, "process.library(s)." tail, \
         "process(s).library(s)." tail, "process(n).library(s)." tail
 
@@ -23,7 +23,9 @@ struct process_search {
  * executables and, if nothing is found there, their libraries. Fails if there are no sites.
  */
 bool search_process(struct process_search *search, const char *what,
-                    void (*search_object)(struct process_search *search, struct object *object), GError **error);
+                    void (*search_object)(struct process_search *search, struct object *object),
+                    GError **error);
 /* `tail` is the resolved point after the file's name. */
-struct site *add_code_site(struct process_search *search, struct object *object, uint64_t address, const char *tail);
+struct site *add_code_site(struct process_search *search, struct object *object, uint64_t address,
+                           const char *tail);
 bool is_wildcard(const char *pattern);

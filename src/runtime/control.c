@@ -91,7 +91,8 @@ void rt_renew_budget(struct rt_context *context)
     if (context->actions_in_reserve && has_time_left(context))
         take_actions(context, context->actions_in_reserve - 1);
     else
-        rt_fail_fatally(context, RT_LITERAL("this handler ran too long; -DMAXACTION sets the limit"));
+        rt_fail_fatally(context,
+                        RT_LITERAL("this handler ran too long; -DMAXACTION sets the limit"));
 }
 
 RT_FAST void rt_act(struct rt_context *context)

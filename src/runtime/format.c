@@ -91,7 +91,10 @@ static void pad_after(struct rt_writer *writer, const struct rt_conversion *how,
 static rt_string prefix_of(const struct rt_conversion *how, uint64_t value)
 {
     if (how->letter == 'd' || how->letter == 'i')
-        return (int64_t)value < 0 ? RT_LITERAL("-") : how->plus ? RT_LITERAL("+") : how->space ? RT_LITERAL(" ") : 0;
+        return (int64_t)value < 0 ? RT_LITERAL("-")
+               : how->plus        ? RT_LITERAL("+")
+               : how->space       ? RT_LITERAL(" ")
+                                  : 0;
     if (how->letter == 'p' || (how->alternate && how->letter == 'x'))
         return RT_LITERAL("0x");
     if (how->alternate && how->letter == 'X')
@@ -103,10 +106,11 @@ static void write_integer(struct rt_writer *writer, const struct rt_conversion *
 {
     uint8_t digits[MOST_DIGITS];
     uint8_t letter = how->letter;
-    uint64_t count = letter == 'd' || letter == 'i' ? spell(digits, rt_magnitude((int64_t)value), 10, false)
-                     : letter == 'u'                ? spell(digits, value, 10, false)
-                     : letter == 'o'                ? spell(digits, value, 8, false)
-                                                    : spell(digits, value, 16, letter == 'X');
+    uint64_t count = letter == 'd' || letter == 'i'
+                         ? spell(digits, rt_magnitude((int64_t)value), 10, false)
+                     : letter == 'u' ? spell(digits, value, 10, false)
+                     : letter == 'o' ? spell(digits, value, 8, false)
+                                     : spell(digits, value, 16, letter == 'X');
     rt_string prefix = prefix_of(how, value);
     int64_t zeros = how->precision - (int64_t)count;
     int64_t spare = how->width - (int64_t)(rt_length(prefix) + count);
@@ -158,7 +162,8 @@ static void write_character(struct rt_writer *writer, const struct rt_conversion
     write_text(writer, how, rt_heap_string(text, length));
 }
 
-static void write_hex_bytes(struct rt_writer *writer, const struct rt_conversion *how, rt_string bytes)
+static void write_hex_bytes(struct rt_writer *writer, const struct rt_conversion *how,
+                            rt_string bytes)
 {
     pad_before(writer, how, 2 * rt_length(bytes));
     RT_LOOP (i, rt_length(bytes)) {

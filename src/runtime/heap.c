@@ -11,8 +11,8 @@
 #include "runtime/text.h"
 
 enum {
-    FINE_LIMIT = 128,     /* classes are 8 bytes apart up to here, */
-    MEDIUM_LIMIT = 4096,  /* four to a doubling up to here, and one to a doubling beyond */
+    FINE_LIMIT = 128,    /* classes are 8 bytes apart up to here, */
+    MEDIUM_LIMIT = 4096, /* four to a doubling up to here, and one to a doubling beyond */
     FINE_CLASSES = 16,
     MEDIUM_CLASSES = 20,
     BATCH = 64,
@@ -36,7 +36,8 @@ static uint64_t class_of(uint64_t size)
         return (rt_max(size, 1) - 1) / 8;
     uint64_t power = log2_floor(size - 1);
     if (size <= MEDIUM_LIMIT)
-        return FINE_CLASSES + 4 * (power - log2_floor(FINE_LIMIT)) + ((size - 1) >> (power - 2) & 3);
+        return FINE_CLASSES + 4 * (power - log2_floor(FINE_LIMIT)) +
+               ((size - 1) >> (power - 2) & 3);
     return rt_min(FINE_CLASSES + MEDIUM_CLASSES + power - log2_floor(MEDIUM_LIMIT),
                   RT_SIZE_CLASSES - 1);
 }

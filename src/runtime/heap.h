@@ -19,11 +19,11 @@ enum {
 };
 
 /* Bits of rt_root.gate. A hit goes ahead only while those that its handler names are clear. */
-#define RT_GATE_IDLE 1U              /* the run has not started */
-#define RT_GATE_STOPPED 2U           /* or is over */
-#define RT_GATE_SHARDS 4U            /* the tracer is taking the shards away */
-#define RT_GATE_RECORDS 8U           /* or is using the threads' records */
-#define RT_GATE_FIRST_TIMER 4        /* each further bit stands for handlers in the tracer */
+#define RT_GATE_IDLE 1U               /* the run has not started */
+#define RT_GATE_STOPPED 2U            /* or is over */
+#define RT_GATE_SHARDS 4U             /* the tracer is taking the shards away */
+#define RT_GATE_RECORDS 8U            /* or is using the threads' records */
+#define RT_GATE_FIRST_TIMER 4         /* each further bit stands for handlers in the tracer */
 #define RT_GATE_ORPHANED (1ULL << 62) /* the kernel's FUTEX_OWNER_DIED, in the high half */
 
 /* What is counted and reported rather than lost in silence. */
@@ -52,7 +52,12 @@ struct rt_table {
     struct rt_lock lock;
     uint64_t index; /* capacity above the slots' ref, so that one store changes both */
     uint64_t count;
-    rt_ref first, last; /* of a table that links its entries */
+    union {
+        struct {
+            rt_ref first, last; /* of a table that links its entries */
+        };
+        rt_ref queue; /* of a shard */
+    };
 };
 
 /* A thread holds a seat while it lives. The seat's block stays for the next to take it. */
@@ -98,8 +103,8 @@ struct rt_free_cache {
 
 /* A thread's share of the heap. Its shards follow. */
 struct rt_block {
-    uint32_t busy; /* the gate bits of the handler that it is in */
-    int32_t pid, tid; /* `tid` is set last, and cleared by whoever frees the seat */
+    uint32_t busy;               /* the gate bits of the handler that it is in */
+    int32_t pid, tid;            /* `tid` is set last, and cleared by whoever frees the seat */
     uint64_t region, region_end; /* not yet allocated */
     struct rt_queue output;
     struct rt_free_cache caches[RT_CACHED_CLASSES];
@@ -157,7 +162,8 @@ static inline void *rt_at(struct rt_context *context, uint64_t offset)
 static inline void rt_prefetch(const struct rt_context *context, uint64_t offset)
 {
 #ifndef __bpf__
-    __builtin_prefetch(rt_within(context, offset));
+    /* The compiler takes this instruction for part of SSE, and would drop its own builtin. */
+    __asm__ volatile("prefetcht0 (%0)" : : "r"(rt_within(context, offset)));
 #endif
 }
 

@@ -85,7 +85,8 @@ rt_string rt_histogram_text(struct rt_context *context, const struct rt_histogra
                           (largest - 1) / BAR_WIDTH + 1};
     RT_LOOP (bucket, histogram->buckets)
         if (is_shown(histogram, counts, bucket, first))
-            table.label_width = (int64_t)rt_max((uint64_t)table.label_width, room_for_label(histogram, bucket));
+            table.label_width =
+                (int64_t)rt_max((uint64_t)table.label_width, room_for_label(histogram, bucket));
 
     struct rt_writer writer = rt_writer_open(context);
     rt_write_repeated(&writer, ' ', table.label_width - (int64_t)(sizeof "value" - 1));

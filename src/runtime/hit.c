@@ -11,7 +11,8 @@ RT_COLD void rt_wait_for_room(struct rt_context *context);
 
 static inline struct rt_context *claim_context(void)
 {
-    struct rt_context *context = *(struct rt_context *volatile __seg_gs *)offsetof(struct rt_context, ready);
+    struct rt_context *context =
+        *(struct rt_context *volatile __seg_gs *)offsetof(struct rt_context, ready);
     if (RT_UNLIKELY(!context) && !(context = rt_guest_adopt()))
         return NULL;
     RT_WRITE(context->ready, NULL);
@@ -74,8 +75,8 @@ void rt_wait_for_room(struct rt_context *context)
         uint32_t seen = RT_READ(*chunks_read);
         if (!rt_is_congested(context))
             return;
-        context->dropping = context->control->lossy ||
-                            !rt_wait_for_tracer(context, &patience, chunks_read, seen);
+        context->dropping =
+            context->control->lossy || !rt_wait_for_tracer(context, &patience, chunks_read, seen);
     }
 }
 

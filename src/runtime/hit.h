@@ -1,9 +1,9 @@
 /*
  * The way in and out of a handler in a target.
  *
- * A hit stores its gate bits in its block's `busy`, then loads the gate. The tracer closes the gate,
- * then loads each `busy`. A membarrier between the tracer's two steps stands in for a fence in the
- * hit, so one of them always sees the other.
+ * A hit stores its gate bits in its block's `busy`, then loads the gate. The tracer closes the
+ * gate, then loads each `busy`. A membarrier between the tracer's two steps stands in for a fence
+ * in the hit, so one of them always sees the other.
  */
 #pragma once
 

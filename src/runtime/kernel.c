@@ -8,14 +8,15 @@ enum {
 
 _Static_assert((int)RT_KERNEL_SLACK == (int)RT_SLACK, "a masked offset has as much room after it");
 
-uint8_t rt_kernel_heap[RT_KERNEL_HEAP_SIZE + RT_KERNEL_SLACK] __attribute__((section(".bss.heap"), aligned(RT_LINE)));
+uint8_t rt_kernel_heap[RT_KERNEL_HEAP_SIZE + RT_KERNEL_SLACK]
+    __attribute__((section(".bss.heap"), aligned(RT_LINE)));
 struct rt_control rt_kernel_control __attribute__((section(".bss.control")));
 volatile uint64_t rt_kernel_zero;
 const char rt_kernel_first_literal[] __attribute__((section(RT_KERNEL_LITERAL_SECTION))) = "hottap";
 
 uint64_t rt_ticks(void)
 {
-    return ((uint64_t(*)(void))KTIME_GET_NS)();
+    return ((uint64_t (*)(void))KTIME_GET_NS)();
 }
 
 int64_t rt_cpu_ns(void)

@@ -40,10 +40,10 @@ static inline uint64_t rt_kernel_distance(const void *from, const void *to)
 }
 
 #define rt_kernel_offset(bytes) rt_kernel_distance(rt_kernel_heap, bytes)
-#define RT_KERNEL_LITERAL(text)                                                          \
-    ({                                                                                   \
+#define RT_KERNEL_LITERAL(text)                                                                 \
+    ({                                                                                          \
         static const char literal[] __attribute__((section(RT_KERNEL_LITERAL_SECTION))) = text; \
-        RT_KERNEL_LITERALS + rt_kernel_distance(rt_kernel_first_literal, literal);       \
+        RT_KERNEL_LITERALS + rt_kernel_distance(rt_kernel_first_literal, literal);              \
     })
 
 /* may_goto: the kernel ends a loop that has run too long, so the verifier need not bound it. */
@@ -57,6 +57,7 @@ stop:
 
 #define RT_SMALL(index) (rt_opaque((index) + rt_kernel_zero) & UINT8_MAX)
 #define RT_MAY_GO_ON() rt_kernel_may_go_on()
-#define RT_LOOP(index, bound) \
-    for (uint64_t index = rt_kernel_zero; RT_MAY_GO_ON() && (index = rt_opaque(index)) < (bound); index++)
+#define RT_LOOP(index, bound)                                                                     \
+    for (uint64_t index = rt_kernel_zero; RT_MAY_GO_ON() && (index = rt_opaque(index)) < (bound); \
+         index++)
 #endif

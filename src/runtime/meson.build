@@ -8,6 +8,7 @@ portable_runtime_files = files(
   'lock.c',
   'record.c',
   'regex.c',
+  'shard.c',
   'slice.c',
   'snapshot.c',
   'statistic.c',

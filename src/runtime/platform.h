@@ -26,8 +26,8 @@ struct rt_patience {
 };
 
 /*
- * Sleeps a little while `word` holds `value`. Returns false when there is no point: the run is over,
- * or the tracer has shown no life for 250 ms, or none since this thread last gave up on it.
+ * Sleeps a little while `word` holds `value`. Returns false when there is no point: the run is
+ * over, or the tracer has shown no life for 250 ms, or none since this thread last gave up on it.
  */
 bool rt_wait_for_tracer(struct rt_context *context, struct rt_patience *patience,
                         const uint32_t *word, uint32_t value);

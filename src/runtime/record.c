@@ -7,9 +7,9 @@ enum {
     CHUNK_SIZE = 32 * 1024,
     JUMP_SIZE = sizeof(struct rt_record) + 2 * sizeof(uint64_t),
     BATCH_SIZE = sizeof(struct rt_record) + sizeof(uint64_t),
-    OWN_BACKLOG = 2,     /* chunks that a thread may always be ahead */
-    MOST_BACKLOG = 512,  /* and all threads together */
-    RING_INTERVAL = 8,   /* chunks */
+    OWN_BACKLOG = 2,    /* chunks that a thread may always be ahead */
+    MOST_BACKLOG = 512, /* and all threads together */
+    RING_INTERVAL = 8,  /* chunks */
 };
 
 _Static_assert(sizeof(((struct rt_queue *)0)->start) == JUMP_SIZE, "a queue starts with a jump");

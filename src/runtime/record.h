@@ -14,7 +14,7 @@
 enum rt_channel {
     RT_CHANNEL_OUTPUT,
     RT_CHANNEL_WARNING,
-    RT_CHANNEL_COMMAND, /* system() */
+    RT_CHANNEL_COMMAND,  /* system() */
     RT_CHANNEL_ROTATION, /* switch_file() */
     RT_CHANNEL_COUNT,
 };

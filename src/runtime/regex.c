@@ -116,7 +116,8 @@ uint64_t rt_regex_match(struct rt_context *context, rt_string text, rt_string pr
     uint64_t list_words = steps * (1 + bound_count);
     uint64_t zeroed_words = 2 * steps + bound_count;
     uint64_t mark = context->scratch_next;
-    uint64_t memory = rt_take_scratch(context, 2 * (zeroed_words + 2 * list_words + 2 * steps + 1) + 4);
+    uint64_t memory =
+        rt_take_scratch(context, 2 * (zeroed_words + 2 * list_words + 2 * steps + 1) + 4);
     if (!memory)
         return false;
     uint16_t *words = (uint16_t *)rt_bytes(rt_string_at(rt_round_up(memory, 4), 0));
@@ -124,8 +125,8 @@ uint64_t rt_regex_match(struct rt_context *context, rt_string text, rt_string pr
         words[i] = 0;
     uint16_t *lists = words + zeroed_words;
     struct machine machine = {regex, text, bound_count, (uint32_t *)words, lists + 2 * list_words};
-    bool matched = run(&machine, (struct threads){lists, 0}, (struct threads){lists + list_words, 0},
-                       words + 2 * steps, context->groups);
+    bool matched = run(&machine, (struct threads){lists, 0},
+                       (struct threads){lists + list_words, 0}, words + 2 * steps, context->groups);
     context->scratch_next = mark;
     context->group_count = matched ? regex->group_count : 0;
     if (context->group_count)
@@ -146,5 +147,6 @@ uint64_t rt_regex_groups(struct rt_context *context)
 rt_string rt_regex_group(struct rt_context *context, uint64_t group)
 {
     const uint16_t *bounds = &context->groups[2 * (group % RT_MOST_GROUPS)];
-    return rt_substring(context, rt_read_note(context, RT_REGEX_NOTE), bounds[0], bounds[1] - bounds[0]);
+    return rt_substring(context, rt_read_note(context, RT_REGEX_NOTE), bounds[0],
+                        bounds[1] - bounds[0]);
 }

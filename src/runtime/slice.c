@@ -245,8 +245,8 @@ uint64_t rt_foreach_part(struct rt_context *context, const struct rt_variable *v
     const struct rt_item *item = rt_at(context, loop->items + index * sizeof *item);
     rt_prefetch(context, item[LOOK_AHEAD].entry);
     uint64_t word = RT_READ(*rt_word(context, rt_key_offset(item->entry, part)));
-    bool is_string = part < variable->key_count ? rt_is_string_key(variable, part)
-                                                : variable->kind == RT_STRING;
+    bool is_string =
+        part < variable->key_count ? rt_is_string_key(variable, part) : variable->kind == RT_STRING;
     return is_string ? rt_fetch_string(context, word) : word;
 }
 

@@ -107,8 +107,8 @@ void rt_sort_by_query(struct rt_context *context, struct rt_snapshot *snapshot,
         uint64_t rank = kind == RT_STAT
                             ? rt_statistic_extract(context, variable, part, query->extractor, 0)
                             : RT_READ(*(uint64_t *)part);
-        rank = kind == RT_STRING ? rank_of_string(rt_stored_string(context, rank))
-                                 : rank ^ 1ULL << 63;
+        rank =
+            kind == RT_STRING ? rank_of_string(rt_stored_string(context, rank)) : rank ^ 1ULL << 63;
         item->rank = query->descending ? ~rank : rank;
     }
     sort(context, snapshot, &(struct tie_break){kind == RT_STRING ? offset : 0, query->descending});

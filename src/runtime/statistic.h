@@ -17,7 +17,8 @@ struct rt_statistic {
 
 static inline uint32_t rt_statistic_size(bool keeps_squares, uint32_t buckets)
 {
-    size_t fixed = keeps_squares ? sizeof(struct rt_statistic) : offsetof(struct rt_statistic, squares);
+    size_t fixed =
+        keeps_squares ? sizeof(struct rt_statistic) : offsetof(struct rt_statistic, squares);
     return (uint32_t)(fixed + buckets * sizeof(uint64_t));
 }
 
@@ -56,7 +57,8 @@ static inline void rt_statistic_add(const struct rt_variable *variable,
     statistic->count++;
     statistic->sum += (uint64_t)sample;
     if (variable->keeps_squares)
-        rt_wide_add(&statistic->squares, rt_wide_product(rt_magnitude(sample), rt_magnitude(sample)));
+        rt_wide_add(&statistic->squares,
+                    rt_wide_product(rt_magnitude(sample), rt_magnitude(sample)));
     if (variable->histogram.buckets)
         rt_buckets(variable, statistic)[rt_histogram_bucket(&variable->histogram, sample)]++;
 }

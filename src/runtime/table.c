@@ -1,14 +1,11 @@
 #include "runtime/table.h"
 
-#include "runtime/statistic.h"
-
 enum {
     FEWEST_SLOTS = 16,
     /* Small tables are kept nearly empty: a collision costs them more than all the rest. */
     SPARSE_SLOTS = 1024,
     HALF_FULL_SLOTS = 64 * 1024,
     PADDED_ENTRIES = 256,
-    LOOK_AHEAD = 16,
 };
 
 static uint64_t room_in(uint64_t slots)
@@ -28,13 +25,14 @@ static void place_slot(const struct rt_context *context, uint64_t index, uint64_
     }
 }
 
-uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *variable, uint64_t table,
-                       const uint64_t *keys, uint64_t hash)
+uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *variable,
+                       uint64_t table, const uint64_t *keys, uint64_t hash)
 {
     uint64_t index = rt_index(context, rt_within(context, table));
     uint64_t start = rt_first_position(index, (uint32_t)hash);
     RT_LOOP (step, rt_slot_count(index)) {
-        uint64_t slot = RT_READ(*rt_slot(context, index, (start + step) & (rt_slot_count(index) - 1)));
+        uint64_t slot =
+            RT_READ(*rt_slot(context, index, (start + step) & (rt_slot_count(index) - 1)));
         if (!slot)
             break;
         if (slot >> 32 == hash && rt_reaches(context, rt_slot_entry(slot)) &&
@@ -44,7 +42,7 @@ uint64_t rt_table_find(struct rt_context *context, const struct rt_variable *var
     return 0;
 }
 
-static void free_slots(struct rt_context *context, uint64_t index)
+void rt_free_slots(struct rt_context *context, uint64_t index)
 {
     if (index)
         rt_free(context, rt_slots(index), 8 * rt_slot_count(index));
@@ -71,7 +69,7 @@ bool rt_table_reserve(struct rt_context *context, uint64_t table, uint64_t count
     }
     RT_BARRIER();
     RT_WRITE(header->index, index);
-    free_slots(context, old);
+    rt_free_slots(context, old);
     return true;
 }
 
@@ -129,11 +127,6 @@ void rt_table_requeue(struct rt_context *context, uint64_t table, uint64_t entry
     link_last(context, rt_within(context, table), rt_ref_of(entry));
 }
 
-static uint64_t new_stamp(const struct rt_variable *variable)
-{
-    return (variable->order == RT_STAMPED ? rt_ticks() : 1) << 1;
-}
-
 void rt_entry_keys(struct rt_context *context, const struct rt_variable *variable, uint64_t entry,
                    uint64_t *keys)
 {
@@ -170,13 +163,13 @@ static void write_keys(struct rt_context *context, const struct rt_variable *var
     }
 }
 
-static void free_entry(struct rt_context *context, const struct rt_variable *variable,
-                       uint64_t entry)
+void rt_free_entry(struct rt_context *context, const struct rt_variable *variable, uint64_t entry)
 {
     if (variable->kind == RT_STRING)
         rt_keep_string(context, rt_value_offset(variable, entry), 0);
     bool padded = variable->pads_entries && *rt_word(context, entry) & RT_PADDED;
-    rt_free(context, entry, entry_size(variable, rt_word(context, rt_key_offset(entry, 0)), padded));
+    rt_free(context, entry,
+            entry_size(variable, rt_word(context, rt_key_offset(entry, 0)), padded));
 }
 
 /* An array in many tables counts its entries at home, but only if it has a limit to keep to. */
@@ -217,8 +210,8 @@ static void evict_oldest(struct rt_context *context, const struct rt_variable *v
     rt_table_remove(context, variable, table, oldest, rt_hash(variable, keys));
 }
 
-uint64_t rt_table_insert(struct rt_context *context, const struct rt_variable *variable,
-                         uint64_t table, const uint64_t *keys, uint64_t hash)
+uint64_t rt_table_insert_unstamped(struct rt_context *context, const struct rt_variable *variable,
+                                   uint64_t table, const uint64_t *keys, uint64_t hash)
 {
     struct rt_table *header = rt_within(context, table);
     if (variable->wraps && header->count >= variable->max_entries)
@@ -239,10 +232,19 @@ uint64_t rt_table_insert(struct rt_context *context, const struct rt_variable *v
     if (variable->order == RT_LINKED)
         link_last(context, header, rt_ref_of(entry));
     else
-        *rt_word(context, entry) = new_stamp(variable) | (padded ? RT_PADDED : 0);
+        *rt_word(context, entry) = RT_UNSTAMPED | (padded ? RT_PADDED : 0);
     header->count++;
     RT_BARRIER();
     place_slot(context, rt_index(context, header), hash << 32 | rt_ref_of(entry));
+    return entry;
+}
+
+uint64_t rt_table_insert(struct rt_context *context, const struct rt_variable *variable,
+                         uint64_t table, const uint64_t *keys, uint64_t hash)
+{
+    uint64_t entry = rt_table_insert_unstamped(context, variable, table, keys, hash);
+    if (entry && variable->order == RT_STAMPED)
+        rt_keep_earlier_stamp(context, entry, rt_new_stamp(variable));
     return entry;
 }
 
@@ -264,7 +266,7 @@ void rt_table_remove(struct rt_context *context, const struct rt_variable *varia
             unlink_entry(context, header, rt_ref_of(entry));
         header->count--;
         count_out(context, variable, 1);
-        free_entry(context, variable, entry);
+        rt_free_entry(context, variable, entry);
         return;
     }
     rt_note_corruption(context);
@@ -281,61 +283,21 @@ void rt_table_clear(struct rt_context *context, const struct rt_variable *variab
     RT_LOOP (position, rt_slot_count(index)) {
         uint64_t slot = *rt_slot(context, index, position);
         if (slot)
-            free_entry(context, variable, rt_slot_entry(slot));
+            rt_free_entry(context, variable, rt_slot_entry(slot));
     }
-    free_slots(context, index);
+    rt_free_slots(context, index);
 }
 
-void rt_add_values(struct rt_context *context, const struct rt_variable *variable, uint64_t into,
-                   uint64_t from)
+bool rt_table_adopt(struct rt_context *context, const struct rt_variable *variable, uint64_t table,
+                    uint64_t slot)
 {
-    uint64_t *total = rt_word(context, rt_value_offset(variable, into));
-    uint64_t *amount = rt_word(context, rt_value_offset(variable, from));
-    if (variable->kind == RT_STAT)
-        rt_statistic_merge(variable, (struct rt_statistic *)total, (struct rt_statistic *)amount);
-    else
-        *total += *amount;
-}
-
-static void absorb_entry(struct rt_context *context, const struct rt_variable *variable, uint64_t slot)
-{
-    struct rt_table *table = rt_within(context, variable->offset);
-    uint64_t entry = rt_slot_entry(slot);
-    uint64_t keys[RT_MOST_KEYS] = {0};
-    rt_entry_keys(context, variable, entry, keys);
-    uint64_t twin = rt_table_find(context, variable, variable->offset, keys, (uint32_t)(slot >> 32));
-    if (twin) {
-        uint64_t *stamp = rt_word(context, twin);
-        *stamp = (rt_min(*stamp, *rt_word(context, entry)) & ~RT_PADDED) | (*stamp & RT_PADDED);
-        rt_add_values(context, variable, twin, entry);
-    } else if (count_in(context, variable, table->count) &&
-               rt_table_reserve(context, variable->offset, table->count + 1)) {
-        table->count++;
-        place_slot(context, rt_index(context, table), slot);
-        return;
-    }
-    free_entry(context, variable, entry);
-}
-
-void rt_table_absorb(struct rt_context *context, const struct rt_variable *variable, uint64_t index,
-                     uint64_t count)
-{
-    struct rt_table *table = rt_within(context, variable->offset);
-    if (!table->index) {
-        table->index = index;
-        table->count = count;
-        return;
-    }
-    /* Slots come in the order of their hashes, which would crowd one end of a growing table. */
-    rt_table_reserve(context, variable->offset, table->count + rt_min(count, rt_slot_count(index)));
-    RT_LOOP (position, rt_slot_count(index)) {
-        uint64_t ahead = (position + LOOK_AHEAD) & (rt_slot_count(index) - 1);
-        rt_prefetch(context, rt_slot_entry(*rt_slot(context, index, ahead)));
-        uint64_t slot = RT_READ(*rt_slot(context, index, position));
-        if (slot)
-            absorb_entry(context, variable, slot);
-    }
-    free_slots(context, index);
+    struct rt_table *header = rt_within(context, table);
+    if (!count_in(context, variable, header->count) ||
+        !rt_table_reserve(context, table, header->count + 1))
+        return false;
+    header->count++;
+    place_slot(context, rt_index(context, header), slot);
+    return true;
 }
 
 uint64_t rt_cell_fill(struct rt_context *context, const struct rt_variable *variable, uint64_t cell,
@@ -344,7 +306,7 @@ uint64_t rt_cell_fill(struct rt_context *context, const struct rt_variable *vari
     if (!count_in(context, variable, 0))
         return 0;
     *rt_word(context, rt_key_offset(cell, 0)) = key;
-    *rt_word(context, cell) = new_stamp(variable);
+    *rt_word(context, cell) = rt_new_stamp(variable);
     return cell;
 }
 

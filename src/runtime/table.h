@@ -18,6 +18,7 @@ union rt_entry_order {
 
 /* The low bit of a stamp: the entry's size was rounded up to whole lines. */
 #define RT_PADDED 1ULL
+#define RT_UNSTAMPED (~RT_PADDED)
 
 static inline uint64_t rt_key_offset(uint64_t entry, uint64_t key)
 {
@@ -32,6 +33,17 @@ static inline uint64_t rt_value_offset(const struct rt_variable *variable, uint6
 static inline uint64_t *rt_word(struct rt_context *context, uint64_t offset)
 {
     return rt_at(context, offset);
+}
+
+static inline uint64_t rt_new_stamp(const struct rt_variable *variable)
+{
+    return (variable->order == RT_STAMPED ? rt_ticks() : 1) << 1;
+}
+
+static inline void rt_keep_earlier_stamp(struct rt_context *context, uint64_t entry, uint64_t stamp)
+{
+    uint64_t *own = rt_word(context, entry);
+    *own = (rt_min(*own, stamp) & ~RT_PADDED) | (*own & RT_PADDED);
 }
 
 static inline bool rt_is_string_key(const struct rt_variable *variable, uint64_t key)
@@ -112,8 +124,9 @@ static inline bool rt_entry_matches(struct rt_context *context, const struct rt_
  * The usual lookup. It makes no call, so a handler that inlines it has few registers to save. Gives
  * an entry that is within reach, 0 if there is none, or RT_UNSURE.
  */
-static inline uint64_t rt_table_glance(const struct rt_context *context, const struct rt_variable *variable,
-                                       uint64_t table, const uint64_t *keys, uint32_t hash)
+static inline uint64_t rt_table_glance(const struct rt_context *context,
+                                       const struct rt_variable *variable, uint64_t table,
+                                       const uint64_t *keys, uint32_t hash)
 {
     const struct rt_table *header = rt_within(context, table);
     uint64_t index = RT_READ(header->index), slot;
@@ -135,9 +148,12 @@ static inline uint64_t rt_table_glance(const struct rt_context *context, const s
     const uint64_t *stored = rt_within(context, rt_key_offset(entry, 0));
     RT_EACH_KEY (key, variable) {
         uint64_t word = RT_READ(stored[key]);
-        bool is_same = !rt_is_string_key(variable, key) ? word == keys[key]
-            : rt_address(word) <= context->heap_reach &&
-              rt_same_string(rt_heap_string(rt_within(context, rt_address(word)), rt_length(word)), keys[key]);
+        bool is_same = !rt_is_string_key(variable, key)
+                           ? word == keys[key]
+                           : rt_address(word) <= context->heap_reach &&
+                                 rt_same_string(rt_heap_string(rt_within(context, rt_address(word)),
+                                                               rt_length(word)),
+                                                keys[key]);
         if (RT_UNLIKELY(!is_same))
             return RT_UNSURE;
     }
@@ -150,20 +166,19 @@ RT_COLD uint64_t rt_table_find(struct rt_context *context, const struct rt_varia
 /* Adds an entry that is not there, with a value of zeros. Gives it, or fails and gives 0. */
 RT_COLD uint64_t rt_table_insert(struct rt_context *context, const struct rt_variable *variable,
                                  uint64_t table, const uint64_t *keys, uint64_t hash);
+uint64_t rt_table_insert_unstamped(struct rt_context *context, const struct rt_variable *variable,
+                                   uint64_t table, const uint64_t *keys, uint64_t hash);
 RT_COLD void rt_table_remove(struct rt_context *context, const struct rt_variable *variable,
                              uint64_t table, uint64_t entry, uint64_t hash);
 /* Frees the entries and the slots. */
 void rt_table_clear(struct rt_context *context, const struct rt_variable *variable, uint64_t table);
 /* Makes room for `count` entries in all. May fail. */
 bool rt_table_reserve(struct rt_context *context, uint64_t table, uint64_t count);
-/*
- * Moves all that was in a shard into the variable's own table, adding up entries with equal keys.
- * `index` and `count` were the shard's. May fail.
- */
-void rt_table_absorb(struct rt_context *context, const struct rt_variable *variable, uint64_t index,
-                     uint64_t count);
-void rt_add_values(struct rt_context *context, const struct rt_variable *variable, uint64_t into,
-                   uint64_t from);
+/* Takes in another table's entry, with its slot. May fail. */
+bool rt_table_adopt(struct rt_context *context, const struct rt_variable *variable, uint64_t table,
+                    uint64_t slot);
+void rt_free_entry(struct rt_context *context, const struct rt_variable *variable, uint64_t entry);
+void rt_free_slots(struct rt_context *context, uint64_t index);
 /* Moves an entry of a linked table to the end of its order. */
 void rt_table_requeue(struct rt_context *context, uint64_t table, uint64_t entry);
 

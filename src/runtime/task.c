@@ -15,8 +15,8 @@ enum {
 int64_t rt_identity(struct rt_context *context, uint64_t which)
 {
     static const uint8_t calls[] = {
-        [RT_PARENT] = __NR_getppid,         [RT_USER] = __NR_getuid,
-        [RT_EFFECTIVE_USER] = __NR_geteuid, [RT_GROUP] = __NR_getgid,
+        [RT_PARENT] = __NR_getppid,          [RT_USER] = __NR_getuid,
+        [RT_EFFECTIVE_USER] = __NR_geteuid,  [RT_GROUP] = __NR_getgid,
         [RT_EFFECTIVE_GROUP] = __NR_getegid, [RT_PROCESS_GROUP] = __NR_getpgid,
         [RT_SESSION] = __NR_getsid,
     };

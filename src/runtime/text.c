@@ -18,8 +18,10 @@ static inline uint64_t word_at(const uint8_t *bytes)
 static inline uint64_t short_word(const uint8_t *bytes, uint64_t length)
 {
     if (length >= 4)
-        return (uint64_t)*(const loose_half *)bytes << 32 | *(const loose_half *)(bytes + length - 4);
-    return length ? (uint64_t)bytes[0] << 16 | (uint64_t)bytes[length / 2] << 8 | bytes[length - 1] : 0;
+        return (uint64_t)*(const loose_half *)bytes << 32 |
+               *(const loose_half *)(bytes + length - 4);
+    return length ? (uint64_t)bytes[0] << 16 | (uint64_t)bytes[length / 2] << 8 | bytes[length - 1]
+                  : 0;
 }
 
 void rt_copy(uint8_t *to, const uint8_t *from, uint64_t length)

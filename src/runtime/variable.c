@@ -1,6 +1,7 @@
 #include "runtime/variable.h"
 
 #include "runtime/place.h"
+#include "runtime/shard.h"
 #include "runtime/statistic.h"
 
 /* Gives NULL for no entry. */
@@ -48,11 +49,13 @@ uint64_t rt_find_slowly(struct rt_context *context, const struct rt_variable *va
     uint32_t hash = rt_hash(variable, keys);
     uint64_t table = rt_place(context, variable, keys, hash, create);
     uint64_t entry = table ? rt_table_find(context, variable, table, keys, hash) : 0;
-    return table && !entry && create ? rt_table_insert(context, variable, table, keys, hash) : entry;
+    return table && !entry && create ? rt_table_insert(context, variable, table, keys, hash)
+                                     : entry;
 }
 
 /* Calls are given a copy of the keys, so that on the usual path those can stay in registers. */
-static inline const uint64_t *copy_keys(const struct rt_variable *variable, const uint64_t *keys, uint64_t *copy)
+static inline const uint64_t *copy_keys(const struct rt_variable *variable, const uint64_t *keys,
+                                        uint64_t *copy)
 {
     RT_EACH_KEY (key, variable)
         copy[key] = keys[key];
@@ -100,9 +103,21 @@ RT_FAST void rt_store(struct rt_context *context, const struct rt_variable *vari
         *value_of(context, variable, entry) = value;
 }
 
+static inline bool adds_later(struct rt_context *context, const struct rt_variable *variable,
+                              const uint64_t *keys, uint64_t amount)
+{
+    if (!rt_is_large_shard(context, variable))
+        return false;
+    uint64_t copy[RT_MOST_KEYS];
+    rt_shard_add_later(context, variable, copy_keys(variable, keys, copy), amount);
+    return true;
+}
+
 RT_FAST uint64_t rt_add(struct rt_context *context, const struct rt_variable *variable,
                         const uint64_t *keys, uint64_t amount)
 {
+    if (adds_later(context, variable, keys, amount))
+        return 0;
     uint64_t *value = value_of(context, variable, find(context, variable, keys, true));
     return RT_LIKELY(value) ? *value += amount : 0;
 }
@@ -110,6 +125,8 @@ RT_FAST uint64_t rt_add(struct rt_context *context, const struct rt_variable *va
 RT_FAST void rt_sample(struct rt_context *context, const struct rt_variable *variable,
                        const uint64_t *keys, int64_t sample)
 {
+    if (adds_later(context, variable, keys, (uint64_t)sample))
+        return;
     void *value = value_of(context, variable, find(context, variable, keys, true));
     if (RT_LIKELY(value))
         rt_statistic_add(variable, value, sample);
@@ -138,7 +155,8 @@ void rt_delete_entry(struct rt_context *context, const struct rt_variable *varia
 RT_FAST void rt_delete(struct rt_context *context, const struct rt_variable *variable,
                        const uint64_t *keys)
 {
-    uint64_t place = variable->is_cell ? rt_place(context, variable, keys, 0, false) : find(context, variable, keys, false);
+    uint64_t place = variable->is_cell ? rt_place(context, variable, keys, 0, false)
+                                       : find(context, variable, keys, false);
     if (!place)
         return;
     if (!variable->is_cell) {

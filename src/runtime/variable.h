@@ -40,16 +40,16 @@ enum rt_order {
 
 struct rt_variable {
     struct rt_histogram histogram;
-    uint32_t home;           /* an rt_table with the variable's lock and its count of entries */
-    uint32_t offset;         /* in the heap, the block or the record */
-    uint32_t max_entries;    /* 0 for no limit */
+    uint32_t home;        /* an rt_table with the variable's lock and its count of entries */
+    uint32_t offset;      /* in the heap, the block or the record */
+    uint32_t max_entries; /* 0 for no limit */
     uint32_t value_size;
     uint32_t string_keys; /* a bit for each */
     uint8_t key_count;
     uint8_t thread_key;
-    uint8_t storage;   /* enum rt_storage */
-    uint8_t kind;      /* enum rt_kind */
-    uint8_t order;     /* enum rt_order */
+    uint8_t storage; /* enum rt_storage */
+    uint8_t kind;    /* enum rt_kind */
+    uint8_t order;   /* enum rt_order */
     /* One entry in place of a table: a scalar, or an array whose only key is the thread. */
     bool is_cell;
     bool wraps;
@@ -94,7 +94,7 @@ uint64_t rt_load(struct rt_context *context, const struct rt_variable *variable,
                  const uint64_t *keys);
 void rt_store(struct rt_context *context, const struct rt_variable *variable, const uint64_t *keys,
               uint64_t value);
-/* Gives the new value. */
+/* Gives the new value, except in a shard. */
 uint64_t rt_add(struct rt_context *context, const struct rt_variable *variable,
                 const uint64_t *keys, uint64_t amount);
 void rt_sample(struct rt_context *context, const struct rt_variable *variable, const uint64_t *keys,

@@ -26,7 +26,8 @@ static void survey_expr(void *data, const struct expr *expr)
     if (expr->kind == EXPR_FRAME || expr->kind == EXPR_SITE_TEXT)
         effects->frame_slots |= 1ULL << (expr->kind == EXPR_FRAME ? expr->slot : RT_FRAME_SITE);
     if (expr->kind == EXPR_CALL) {
-        VEC_PUSH(survey->arena, &survey->nodes[expr->call.function->index].callers, survey->current);
+        VEC_PUSH(survey->arena, &survey->nodes[expr->call.function->index].callers,
+                 survey->current);
         node->unfinished_calls++;
     }
 }
@@ -50,7 +51,8 @@ static bool inherit(struct effects *caller, const struct effects *callee)
     caller->frame_slots |= callee->frame_slots;
     caller->makes_strings |= callee->makes_strings;
     caller->repeats |= callee->repeats;
-    return before.builtin_traits != caller->builtin_traits || before.frame_slots != caller->frame_slots ||
+    return before.builtin_traits != caller->builtin_traits ||
+           before.frame_slots != caller->frame_slots ||
            before.makes_strings != caller->makes_strings || before.repeats != caller->repeats;
 }
 
@@ -64,7 +66,8 @@ static void add_up_sizes(struct survey *survey, size_t count)
     VEC_EACH (callee, &finished) {
         VEC_EACH (caller, &survey->nodes[callee].callers) {
             struct node *node = &survey->nodes[caller];
-            node->effects->size = MIN(node->effects->size + survey->nodes[callee].effects->size, UINT32_MAX);
+            node->effects->size =
+                MIN(node->effects->size + survey->nodes[callee].effects->size, UINT32_MAX);
             if (!--node->unfinished_calls)
                 VEC_PUSH(survey->arena, &finished, caller);
         }
@@ -82,7 +85,8 @@ struct effects *effects_find(const struct program *program)
     g_autoptr(arena_t) arena = arena_new();
     size_t count = program->functions.count;
     struct effects *all = arena_alloc(program->arena, count * sizeof *all);
-    struct survey survey = {.arena = arena, .nodes = arena_alloc(arena, count * sizeof(struct node))};
+    struct survey survey = {.arena = arena,
+                            .nodes = arena_alloc(arena, count * sizeof(struct node))};
     VEC(size_t) changed = {0};
     VEC_EACH (function, &program->functions) {
         struct effects *effects = &all[survey.current = function->index];

@@ -17,7 +17,8 @@ struct usage {
     uint32_t ever_thread_keys; /* and for each that sometimes is */
     bool in_try;
     const struct touch *many_keys; /* where a handler first touches a second key */
-    VEC(size_t) locked_before; /* the keyed variables whose stripes are taken while this one's is held */
+    VEC(size_t)
+        locked_before; /* the keyed variables whose stripes are taken while this one's is held */
 
     const struct touch *first_here; /* in the handler being looked at */
     uint32_t timers_reading, timers_writing;
@@ -33,15 +34,17 @@ struct classifier {
     size_t searches;
 };
 
-#define EACH_TOUCH(touch, touches) \
-    for (const struct touch *touch = (touches)->list.items; touch && touch < (touches)->list.items + (touches)->list.count; touch++)
+#define EACH_TOUCH(touch, touches)                          \
+    for (const struct touch *touch = (touches)->list.items; \
+         touch && touch < (touches)->list.items + (touches)->list.count; touch++)
 
 static struct usage *usage_of(const struct classifier *classifier, const struct touch *touch)
 {
     return &classifier->usages[touch->variable->index];
 }
 
-static struct variable_state *state_of(const struct classifier *classifier, const struct touch *touch)
+static struct variable_state *state_of(const struct classifier *classifier,
+                                       const struct touch *touch)
 {
     return &classifier->plan->variables[touch->variable->index];
 }
@@ -71,37 +74,44 @@ static void gather_usage(struct classifier *classifier, const struct touches *to
         usage->in_try |= touch->in_try;
         if (!usage->first_here)
             usage->first_here = touch;
-        if (!usage->many_keys && (keys_that_are(touch, VALUE_VARIES) ||
-                                  memcmp(touch->keys, usage->first_here->keys, sizeof touch->keys) != 0))
+        if (!usage->many_keys &&
+            (keys_that_are(touch, VALUE_VARIES) ||
+             memcmp(touch->keys, usage->first_here->keys, sizeof touch->keys) != 0))
             usage->many_keys = touch;
     }
     forget_handler(classifier, touches);
 }
 
-static const char *at_line(const struct classifier *classifier, const char *what, const struct touch *touch)
+static const char *at_line(const struct classifier *classifier, const char *what,
+                           const struct touch *touch)
 {
     if (!touch->span.source || touch->span.source->is_library)
         return arena_printf(classifier->program->arena, "the library %s", what);
     return arena_printf(classifier->program->arena, "line %u %s", span_line(touch->span), what);
 }
 
-static struct variable_state classify(const struct classifier *classifier, const struct variable *variable)
+static struct variable_state classify(const struct classifier *classifier,
+                                      const struct variable *variable)
 {
     const struct usage *usage = &classifier->usages[variable->index];
     /* A shard finds out only when it is merged that the array is full: too late to be caught. */
-    bool only_added = usage->uses == USE_ADD && !variable->wraps && !(variable->max_entries && usage->in_try);
+    bool only_added =
+        usage->uses == USE_ADD && !variable->wraps && !(variable->max_entries && usage->in_try);
     if (variable->per_thread || (usage->thread_keys && !variable->wraps && usage->uses != USE_READ))
         return (struct variable_state){
             .class = STATE_THREAD,
-            .reason = variable->per_thread ? "declared thread" : "every probe handler indexes it by tid()",
+            .reason = variable->per_thread ? "declared thread"
+                                           : "every probe handler indexes it by tid()",
             .thread_key = variable->per_thread ? 0 : (size_t)__builtin_ctz(usage->thread_keys),
             .sharded = only_added && variable->key_count > 1,
         };
     if (only_added)
-        return (struct variable_state){STATE_SUMMED, "probe handlers only add to it", .sharded = true};
+        return (struct variable_state){STATE_SUMMED, "probe handlers only add to it",
+                                       .sharded = true};
     if (!(usage->uses & ~USE_READ))
         return (struct variable_state){.class = STATE_READ_MOSTLY,
-                                       .reason = usage->uses ? "probe handlers only read it" : "only begin, end and timers use it"};
+                                       .reason = usage->uses ? "probe handlers only read it"
+                                                             : "only begin, end and timers use it"};
 
     const char *reason = NULL;
     if (!variable->key_count)
@@ -109,10 +119,12 @@ static struct variable_state classify(const struct classifier *classifier, const
     else if (variable->wraps)
         reason = "it evicts its oldest entry";
     else if (usage->many_keys)
-        reason = at_line(classifier, "touches more than one of its keys in a hit", usage->many_keys);
+        reason =
+            at_line(classifier, "touches more than one of its keys in a hit", usage->many_keys);
     if (reason)
         return (struct variable_state){.class = STATE_LOCKED, .reason = reason};
-    return (struct variable_state){.class = STATE_KEYED, .reason = "each handler touches one key of it"};
+    return (struct variable_state){.class = STATE_KEYED,
+                                   .reason = "each handler touches one key of it"};
 }
 
 static bool is_locked_before(struct classifier *classifier, size_t first, size_t second)
@@ -120,7 +132,8 @@ static bool is_locked_before(struct classifier *classifier, size_t first, size_t
     struct usage *usage = &classifier->usages[first];
     if (first == second)
         return true;
-    if (usage->search == classifier->searches || classifier->plan->variables[first].class != STATE_KEYED)
+    if (usage->search == classifier->searches ||
+        classifier->plan->variables[first].class != STATE_KEYED)
         return false;
     usage->search = classifier->searches;
     VEC_EACH (next, &usage->locked_before)
@@ -130,7 +143,8 @@ static bool is_locked_before(struct classifier *classifier, size_t first, size_t
 }
 
 /* Gives false if taking `touch`'s stripe while `held`'s is held could deadlock. */
-static bool order_stripes(struct classifier *classifier, const struct touch *held, const struct touch *touch)
+static bool order_stripes(struct classifier *classifier, const struct touch *held,
+                          const struct touch *touch)
 {
     if (held->variable == touch->variable || state_of(classifier, held)->class != STATE_KEYED)
         return true;
@@ -148,7 +162,8 @@ static void prevent_deadlock(struct classifier *classifier, const struct touches
     EACH_TOUCH (touch, touches) {
         struct usage *usage = usage_of(classifier, touch);
         struct variable_state *state = state_of(classifier, touch);
-        if (state->class != STATE_KEYED || (usage->first_here && touch_precedes(usage->first_here, touch)))
+        if (state->class != STATE_KEYED ||
+            (usage->first_here && touch_precedes(usage->first_here, touch)))
             continue;
         bool safe = usage->first_here || held_count < MOST_KEYED_IN_A_HANDLER;
         for (size_t i = 0; safe && i < held_count; i++)
@@ -178,7 +193,8 @@ static void warn_of_lost_threads(const struct classifier *classifier, const stru
         diag_warning(diag, variable->wraps ? variable->span : touch->span, "needs-lock",
                      "'%s' is indexed by tid(), but %s, so every hit that touches it takes a lock",
                      variable->name, variable->wraps ? "it wraps" : "not here");
-        diag_note(diag, (struct span){0}, "declare it with 'thread' in place of 'global' to keep it per thread");
+        diag_note(diag, (struct span){0},
+                  "declare it with 'thread' in place of 'global' to keep it per thread");
         usage->ever_thread_keys = 0;
     }
 }
@@ -193,7 +209,8 @@ static uint32_t gate_of_class(const struct variable_state *state)
     return state->sharded ? RT_GATE_SHARDS : state->class == STATE_THREAD ? RT_GATE_RECORDS : 0;
 }
 
-static void plan_tracer_handler(struct classifier *classifier, const struct handler *handler, uint32_t bit)
+static void plan_tracer_handler(struct classifier *classifier, const struct handler *handler,
+                                uint32_t bit)
 {
     struct handler_state *plan = &classifier->plan->handlers[handler->index];
     const struct touches *touches = &classifier->touches[handler->index];
@@ -201,7 +218,8 @@ static void plan_tracer_handler(struct classifier *classifier, const struct hand
         struct usage *usage = usage_of(classifier, touch);
         const struct variable_state *state = state_of(classifier, touch);
         if (state->sharded && !usage->first_here)
-            VEC_PUSH(classifier->program->arena, &plan->shards, classifier->program->globals.items[touch->variable->index]);
+            VEC_PUSH(classifier->program->arena, &plan->shards,
+                     classifier->program->globals.items[touch->variable->index]);
         usage->first_here = touch;
         if (!handler->is_timer || !usage->uses)
             continue;
@@ -233,7 +251,8 @@ static void plan_target_handler(struct classifier *classifier, const struct hand
             plan->unlocked_statements = MIN(plan->unlocked_statements, touch->statement);
         }
         if (state->class == STATE_LOCKED && !usage->first_here)
-            VEC_PUSH(classifier->program->arena, &plan->locked, classifier->program->globals.items[touch->variable->index]);
+            VEC_PUSH(classifier->program->arena, &plan->locked,
+                     classifier->program->globals.items[touch->variable->index]);
         usage->first_here = touch;
     }
     forget_handler(classifier, touches);
@@ -246,17 +265,19 @@ static void plan_target_handler(struct classifier *classifier, const struct hand
 static void note_iteration(void *plan, const struct stmt *stmt)
 {
     if (stmt->kind == STMT_FOREACH)
-        ((struct state_plan *)plan)->variables[stmt->foreach->access.variable->index].iterated = true;
+        ((struct state_plan *)plan)->variables[stmt->foreach->access.variable->index].iterated =
+            true;
 }
 
 struct state_plan *state_classify(const struct program *program, struct diagnostics *diag)
 {
     g_autoptr(arena_t) arena = arena_new();
     size_t globals = program->globals.count, handlers = program->handlers.count;
-    struct state_plan *plan = ARENA_NEW(program->arena, struct state_plan,
-        .variables = arena_alloc(program->arena, globals * sizeof(struct variable_state)),
-        .handlers = arena_alloc(program->arena, handlers * sizeof(struct handler_state)),
-        .effects = effects_find(program));
+    struct state_plan *plan =
+        ARENA_NEW(program->arena, struct state_plan,
+                  .variables = arena_alloc(program->arena, globals * sizeof(struct variable_state)),
+                  .handlers = arena_alloc(program->arena, handlers * sizeof(struct handler_state)),
+                  .effects = effects_find(program));
     struct classifier classifier = {
         .program = program,
         .arena = arena,
@@ -283,7 +304,8 @@ struct state_plan *state_classify(const struct program *program, struct diagnost
     uint32_t timers = 0;
     VEC_EACH (handler, &program->handlers) {
         if (handler->place == PLACE_TRACER)
-            plan_tracer_handler(&classifier, handler, 1U << (RT_GATE_FIRST_TIMER + timers % GATE_TIMER_BITS));
+            plan_tracer_handler(&classifier, handler,
+                                1U << (RT_GATE_FIRST_TIMER + timers % GATE_TIMER_BITS));
         timers += handler->is_timer;
     }
     VEC_EACH (handler, &in_targets) {

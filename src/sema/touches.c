@@ -77,7 +77,8 @@ static void add_touch(struct walker *walker, struct touch touch, enum use use, v
 static void assign_scalar(struct walker *walker, const struct variable *variable, struct span span)
 {
     if (variable)
-        add_touch(walker, (struct touch){.variable = variable, .span = span}, USE_WRITE, fresh(walker));
+        add_touch(walker, (struct touch){.variable = variable, .span = span}, USE_WRITE,
+                  fresh(walker));
 }
 
 static void forget(struct walker *walker, const struct variable *variable)
@@ -193,7 +194,8 @@ static value_number walk_expr(struct walker *walker, const struct expr *expr, bo
     case EXPR_NUMBER:
         return number_of(walker, "#%" PRId64, expr->number);
     case EXPR_STRING:
-        return number_of(walker, "\"%zu %.*s", expr->string.length, (int)expr->string.length, expr->string.bytes);
+        return number_of(walker, "\"%zu %.*s", expr->string.length, (int)expr->string.length,
+                         expr->string.bytes);
     case EXPR_FRAME:
         return number_of(walker, "slot %d", expr->slot);
     case EXPR_SITE_TEXT:

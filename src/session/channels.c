@@ -38,7 +38,8 @@ static void reap_commands(struct channels *channels, guint most_left)
     for (guint i = channels->commands->len; i-- > 0;)
         if (waitpid(g_array_index(channels->commands, pid_t, i), NULL, WNOHANG) != 0)
             g_array_remove_index(channels->commands, i);
-    while (channels->commands->len > most_left && waitpid(g_array_index(channels->commands, pid_t, 0), NULL, 0) >= 0)
+    while (channels->commands->len > most_left &&
+           waitpid(g_array_index(channels->commands, pid_t, 0), NULL, 0) >= 0)
         g_array_remove_index(channels->commands, 0);
 }
 
@@ -47,7 +48,8 @@ static void become(void *data)
     const struct identity *identity = data;
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
-    if (identity->user && (setgroups(0, NULL) < 0 || setgid(identity->group) < 0 || setuid(identity->user) < 0))
+    if (identity->user &&
+        (setgroups(0, NULL) < 0 || setgid(identity->group) < 0 || setuid(identity->user) < 0))
         _exit(EXIT_FAILURE);
 }
 
@@ -60,7 +62,8 @@ static void run_command(struct channels *channels, enum place from, char *line)
     reap_commands(channels, MOST_COMMANDS);
     g_autoptr(GError) error = NULL;
     GPid pid;
-    if (g_spawn_async(NULL, (char *[]){"/bin/sh", "-c", line, NULL}, NULL, G_SPAWN_DO_NOT_REAP_CHILD, become, &identity, &pid, &error))
+    if (g_spawn_async(NULL, (char *[]){"/bin/sh", "-c", line, NULL}, NULL,
+                      G_SPAWN_DO_NOT_REAP_CHILD, become, &identity, &pid, &error))
         g_array_append_val(channels->commands, pid);
     else
         diag_warning(channels->diag, (struct span){0}, "system", "system(): %s", error->message);
@@ -68,7 +71,8 @@ static void run_command(struct channels *channels, enum place from, char *line)
 
 static void warn(struct channels *channels, const char *text)
 {
-    if (channels->diag->hide_warnings || (!channels->options->verbosity && g_hash_table_contains(channels->warnings, text)))
+    if (channels->diag->hide_warnings ||
+        (!channels->options->verbosity && g_hash_table_contains(channels->warnings, text)))
         return;
     if (g_hash_table_size(channels->warnings) < MOST_REMEMBERED_WARNINGS)
         g_hash_table_add(channels->warnings, g_strdup(text));
@@ -76,7 +80,8 @@ static void warn(struct channels *channels, const char *text)
     fprintf(stderr, "WARNING: %s%s", text, g_str_has_suffix(text, "\n") ? "" : "\n");
 }
 
-static void hold(struct channels *channels, enum rt_channel channel, const char *bytes, size_t length)
+static void hold(struct channels *channels, enum rt_channel channel, const char *bytes,
+                 size_t length)
 {
     struct held *held = g_malloc(sizeof *held + length);
     *held = (struct held){channel, length};
@@ -86,7 +91,8 @@ static void hold(struct channels *channels, enum rt_channel channel, const char 
         channels_release_held(channels);
 }
 
-static void take_text(void *data, enum rt_channel channel, enum place from, const char *bytes, size_t length)
+static void take_text(void *data, enum rt_channel channel, enum place from, const char *bytes,
+                      size_t length)
 {
     struct channels *channels = data;
     if (channels->held) {
@@ -123,7 +129,8 @@ static void take_fault(void *data, struct span where, const char *message)
         return;
     channels_release_held(channels);
     output_settle(channels->output);
-    diag_error(channels->diag, where.source && where.source->is_library ? (struct span){0} : where, "run-time", "%s", message);
+    diag_error(channels->diag, where.source && where.source->is_library ? (struct span){0} : where,
+               "run-time", "%s", message);
 }
 
 static void find_dead(void *data, struct engine_thread *threads, size_t count)

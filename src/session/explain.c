@@ -7,11 +7,14 @@ void session_explain(const struct compiled *compiled, const struct targets *targ
             fprintf(stream, "probe %s: in the tracer\n", site->texts[SITE_POINT]);
             continue;
         }
-        fprintf(stream, "probe %s: in the target, %s; the handler is %s\n", site->texts[SITE_POINT], targets_describe_site(targets, site),
-                compiled->code->handlers[site->handler->index].is_tuned ? "optimised" : "too large to optimise");
+        fprintf(stream, "probe %s: in the target, %s; the handler is %s\n", site->texts[SITE_POINT],
+                targets_describe_site(targets, site),
+                compiled->code->handlers[site->handler->index].is_tuned ? "optimised"
+                                                                        : "too large to optimise");
     }
     VEC_EACH (variable, &compiled->program->globals) {
         const struct variable_state *state = &compiled->plan->variables[variable->index];
-        fprintf(stream, "%s: %s (%s)\n", variable->name, state_class_name(state->class), state->reason);
+        fprintf(stream, "%s: %s (%s)\n", variable->name, state_class_name(state->class),
+                state->reason);
     }
 }

@@ -49,7 +49,8 @@ static void catch_signals(struct session *session)
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
         struct sigaction action = {.sa_handler = session ? interrupt : SIG_DFL}, old;
         /* A shell ignores SIGINT in what it starts with &, but only nohup means it. */
-        if (stop_signals[i] != SIGHUP || (sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler != SIG_IGN))
+        if (stop_signals[i] != SIGHUP ||
+            (sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler != SIG_IGN))
             sigaction(stop_signals[i], &action, NULL);
     }
     signal(SIGPIPE, SIG_IGN);
@@ -65,7 +66,8 @@ static uint64_t now_ns(void)
 
 static bool has_failed(const struct session *session)
 {
-    return !session->options->suppresses_errors && session->channels.errors > session->options->max_errors;
+    return !session->options->suppresses_errors &&
+           session->channels.errors > session->options->max_errors;
 }
 
 static bool should_stop(const struct session *session)
@@ -82,7 +84,8 @@ static int by_order(const void *a, const void *b)
 }
 
 /* `is_over` may be NULL. */
-static void run_in_order(struct session *session, enum trigger trigger, bool (*is_over)(const struct session *))
+static void run_in_order(struct session *session, enum trigger trigger,
+                         bool (*is_over)(const struct session *))
 {
     g_autoptr(GPtrArray) sites = g_ptr_array_new();
     VEC_EACH (site, &session->compiled->program->sites)
@@ -96,7 +99,8 @@ static void run_in_order(struct session *session, enum trigger trigger, bool (*i
 static uint64_t next_period(const struct site *site)
 {
     double jitter = (double)site->timer.jitter_ns;
-    return (uint64_t)((double)site->timer.period_ns + (jitter > 0 ? g_random_double_range(-jitter, jitter) : 0));
+    return (uint64_t)((double)site->timer.period_ns +
+                      (jitter > 0 ? g_random_double_range(-jitter, jitter) : 0));
 }
 
 static struct timer *earliest_timer(const struct session *session)
@@ -123,7 +127,8 @@ static void fire(struct session *session, struct timer *timer)
 
 static uint64_t skipped_hits(const struct engine_tally *tally)
 {
-    return tally->counts[RT_TALLY_REENTERED] + tally->counts[RT_TALLY_TIMED_OUT] + tally->counts[RT_TALLY_NO_ROOM];
+    return tally->counts[RT_TALLY_REENTERED] + tally->counts[RT_TALLY_TIMED_OUT] +
+           tally->counts[RT_TALLY_NO_ROOM];
 }
 
 static void run_until_stopped(struct session *session)
@@ -132,10 +137,13 @@ static void run_until_stopped(struct session *session)
     uint64_t end = duration ? start + duration : UINT64_MAX;
     VEC_EACH (site, &session->compiled->program->sites)
         if (site->trigger == TRIGGER_TIMER)
-            VEC_PUSH(session->compiled->program->arena, &session->timers, (struct timer){site, start + next_period(site)});
+            VEC_PUSH(session->compiled->program->arena, &session->timers,
+                     (struct timer){site, start + next_period(site)});
 
-    struct pollfd events[] = {{engine_doorbell(session->engine), POLLIN, 0}, {targets_fd(session->targets), POLLIN, 0}};
-    while (!should_stop(session) && !targets_ended(session->targets) && !output_has_failed(session->channels.output)) {
+    struct pollfd events[] = {{engine_doorbell(session->engine), POLLIN, 0},
+                              {targets_fd(session->targets), POLLIN, 0}};
+    while (!should_stop(session) && !targets_ended(session->targets) &&
+           !output_has_failed(session->channels.output)) {
         struct timer *timer = earliest_timer(session);
         uint64_t now = now_ns(), due = timer ? timer->due : UINT64_MAX;
         if (timer && due <= MIN(now, end)) {
@@ -158,9 +166,12 @@ static void run_until_stopped(struct session *session)
 static void report_losses(const struct session *session)
 {
     static const char *const losses[RT_TALLY_COUNT] = {
-        [RT_TALLY_REENTERED] = "hits were skipped, since they came from a signal handler that had interrupted another hit",
-        [RT_TALLY_TIMED_OUT] = "hits were skipped, since a lock was held too long or the tracer was not running",
-        [RT_TALLY_NO_ROOM] = "hits were skipped, since there was no memory for their threads; --max-memory sets the limit",
+        [RT_TALLY_REENTERED] = "hits were skipped, since they came from a signal handler that had "
+                               "interrupted another hit",
+        [RT_TALLY_TIMED_OUT] =
+            "hits were skipped, since a lock was held too long or the tracer was not running",
+        [RT_TALLY_NO_ROOM] = "hits were skipped, since there was no memory for their threads; "
+                             "--max-memory sets the limit",
         [RT_TALLY_DROPPED] = "records of output were dropped, since the tracer did not keep up",
     };
     struct engine_tally tally = engine_tally(session->engine);
@@ -170,20 +181,29 @@ static void report_losses(const struct session *session)
     session->diag->errors = 0;
     for (size_t i = 0; i < RT_TALLY_COUNT; i++)
         if (losses[i] && tally.counts[i])
-            diag_error(session->diag, nowhere, "lost", "%" PRIu64 " %s", tally.counts[i], losses[i]);
+            diag_error(session->diag, nowhere, "lost", "%" PRIu64 " %s", tally.counts[i],
+                       losses[i]);
     if (tally.corrupt)
-        diag_error(session->diag, nowhere, "corrupt", "a target has written over the script's variables, so the results cannot be trusted");
+        diag_error(
+            session->diag, nowhere, "corrupt",
+            "a target has written over the script's variables, so the results cannot be trusted");
     session->diag->errors += earlier_errors;
     if (tally.counts[RT_TALLY_TRUNCATED])
-        diag_warning(session->diag, nowhere, "truncated", "%" PRIu64 " strings were truncated to %" PRIu64 " bytes; -DMAXSTRINGLEN sets the limit",
-                     tally.counts[RT_TALLY_TRUNCATED], session->compiled->program->limits.max_string);
+        diag_warning(session->diag, nowhere, "truncated",
+                     "%" PRIu64 " strings were truncated to %" PRIu64
+                     " bytes; -DMAXSTRINGLEN sets the limit",
+                     tally.counts[RT_TALLY_TRUNCATED],
+                     session->compiled->program->limits.max_string);
     if (session->options->suppresses_errors && session->channels.errors)
-        diag_warning(session->diag, nowhere, "suppressed", "%" PRIu64 " errors in handlers were suppressed", session->channels.errors);
+        diag_warning(session->diag, nowhere, "suppressed",
+                     "%" PRIu64 " errors in handlers were suppressed", session->channels.errors);
     VEC_EACH (variable, &session->compiled->program->globals) {
         uint64_t waits = engine_contention(session->engine, variable);
         if (waits >= NOTABLE_CONTENTION)
-            diag_warning(session->diag, variable->span, "contention", "hits waited %" PRIu64 " times for the lock on '%s' (%s)", waits,
-                         variable->name, session->compiled->plan->variables[variable->index].reason);
+            diag_warning(session->diag, variable->span, "contention",
+                         "hits waited %" PRIu64 " times for the lock on '%s' (%s)", waits,
+                         variable->name,
+                         session->compiled->plan->variables[variable->index].reason);
     }
 }
 
@@ -194,9 +214,11 @@ static void report_command(const struct session *session, bool *succeeded)
         return;
     *succeeded = false;
     if (WIFEXITED(status))
-        diag_warning(session->diag, (struct span){0}, "command-failed", "the command exited with status %d", WEXITSTATUS(status));
+        diag_warning(session->diag, (struct span){0}, "command-failed",
+                     "the command exited with status %d", WEXITSTATUS(status));
     else
-        diag_warning(session->diag, (struct span){0}, "command-failed", "the command was killed: %s", g_strsignal(WTERMSIG(status)));
+        diag_warning(session->diag, (struct span){0}, "command-failed",
+                     "the command was killed: %s", g_strsignal(WTERMSIG(status)));
 }
 
 static void report_failure(const struct session *session, GError **error)
@@ -213,7 +235,8 @@ static void run_attached(struct session *session, bool *succeeded)
     engine_start(session->engine);
     channels_release_held(&session->channels);
     output_settle(session->channels.output);
-    output_set_hurried(session->channels.output, session->compiled->code->target_traits & BUILTIN_OUTPUT);
+    output_set_hurried(session->channels.output,
+                       session->compiled->code->target_traits & BUILTIN_OUTPUT);
     if (!has_failed(session) && !interrupts)
         targets_start(session->targets);
     if (session->options->verbosity)
@@ -248,7 +271,8 @@ bool session_run(const struct compiled *compiled, struct targets *targets,
     diag->warnings_are_errors = false;
     if (channels_open(&session.channels, &error)) {
         catch_signals(&session);
-        session.engine = engine_new(compiled->program, compiled->plan, compiled->code, &settings, channels_listener(&session.channels), &error);
+        session.engine = engine_new(compiled->program, compiled->plan, compiled->code, &settings,
+                                    channels_listener(&session.channels), &error);
         if (session.engine && targets_attach(targets, session.engine, compiled->plan, &error)) {
             run_attached(&session, &succeeded);
             output_settle(session.channels.output);

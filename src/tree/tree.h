@@ -114,7 +114,7 @@ struct expr {
             struct access access;
             struct expr *value;
             enum binary_op op;
-            bool gives_old_value; /* x++ */
+            bool gives_old_value;        /* x++ */
             enum rt_extractor extractor; /* RT_BUCKET takes its number from `value` */
         } state;
         struct {
@@ -198,7 +198,7 @@ struct function {
 struct handler {
     size_t index; /* in program.handlers */
     enum place place;
-    bool is_timer; /* so it runs in the tracer while hits run in targets */
+    bool is_timer;             /* so it runs in the tracer while hits run in targets */
     struct function *function; /* no parameters, no result, never called by another */
 };
 

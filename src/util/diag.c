@@ -8,8 +8,8 @@ enum {
     EXCERPT_MARGIN = 80, /* bytes of a long line that are shown on each side */
 };
 
-const struct source *source_new(struct arena *arena, const char *name, const char *text, size_t length,
-                                bool is_library)
+const struct source *source_new(struct arena *arena, const char *name, const char *text,
+                                size_t length, bool is_library)
 {
     const char mark[] = "\xef\xbb\xbf";
     size_t skipped = g_str_has_prefix(text, mark) ? strlen(mark) : 0;
@@ -20,7 +20,8 @@ const struct source *source_new(struct arena *arena, const char *name, const cha
     for (size_t i = 0; i < length; i++)
         if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
             VEC_PUSH(arena, &starts, (uint32_t)i + 1);
-    return ARENA_NEW(arena, struct source, arena_strdup(arena, name), text, length, is_library, starts.items, starts.count);
+    return ARENA_NEW(arena, struct source, arena_strdup(arena, name), text, length, is_library,
+                     starts.items, starts.count);
 }
 
 unsigned span_line(struct span span)
@@ -61,7 +62,8 @@ static void show_excerpt(FILE *stream, struct span span, const char *line)
     fprintf(stream, "%5u | %s\n      | %s\n", span_line(span), valid, caret->str);
 }
 
-static void show(FILE *stream, struct span span, const char *level, const char *message, const char *tag)
+static void show(FILE *stream, struct span span, const char *level, const char *message,
+                 const char *tag)
 {
     const char *line = NULL;
     if (span.source) {
@@ -79,7 +81,8 @@ static void show(FILE *stream, struct span span, const char *level, const char *
 }
 
 G_GNUC_PRINTF(5, 0)
-static void report(struct diagnostics *diag, bool is_error, struct span span, const char *tag, const char *format, va_list arguments)
+static void report(struct diagnostics *diag, bool is_error, struct span span, const char *tag,
+                   const char *format, va_list arguments)
 {
     diag->last_was_hidden = true;
     is_error |= diag->warnings_are_errors;
@@ -88,7 +91,8 @@ static void report(struct diagnostics *diag, bool is_error, struct span span, co
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     if (!diag->said)
         diag->said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (!g_hash_table_add(diag->said, g_strdup_printf("%p %u %s", (const void *)span.source, span.offset, message)))
+    if (!g_hash_table_add(diag->said, g_strdup_printf("%p %u %s", (const void *)span.source,
+                                                      span.offset, message)))
         return;
     unsigned count = is_error ? ++diag->errors : ++diag->warnings;
     unsigned most = is_error ? MOST_ERRORS_SHOWN : MOST_WARNINGS_SHOWN;
@@ -96,10 +100,12 @@ static void report(struct diagnostics *diag, bool is_error, struct span span, co
     if (!diag->last_was_hidden)
         show(diag->stream, span, is_error ? "error" : "warning", message, tag);
     else if (diag->stream && count == most + 1)
-        fprintf(diag->stream, "hottap: further %s are not shown\n", is_error ? "errors" : "warnings");
+        fprintf(diag->stream, "hottap: further %s are not shown\n",
+                is_error ? "errors" : "warnings");
 }
 
-void diag_error(struct diagnostics *diag, struct span span, const char *tag, const char *format, ...)
+void diag_error(struct diagnostics *diag, struct span span, const char *tag, const char *format,
+                ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -107,7 +113,8 @@ void diag_error(struct diagnostics *diag, struct span span, const char *tag, con
     va_end(arguments);
 }
 
-void diag_warning(struct diagnostics *diag, struct span span, const char *tag, const char *format, ...)
+void diag_warning(struct diagnostics *diag, struct span span, const char *tag, const char *format,
+                  ...)
 {
     va_list arguments;
     va_start(arguments, format);

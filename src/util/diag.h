@@ -24,8 +24,8 @@ struct span {
 };
 
 struct diagnostics {
-    FILE *stream; /* NULL only counts */
-    GHashTable *said; /* so that code which is compiled for many sites is faulted once */
+    FILE *stream;             /* NULL only counts */
+    GHashTable *said;         /* so that code which is compiled for many sites is faulted once */
     bool hide_warnings;       /* -w */
     bool warnings_are_errors; /* -W */
     unsigned errors, warnings;
@@ -44,6 +44,6 @@ void diag_note(struct diagnostics *diag, struct span span, const char *format, .
 /* Counts from 1. */
 unsigned span_line(struct span span);
 /* `text` must be terminated, and last as long as the arena. A byte-order mark is skipped. */
-const struct source *source_new(struct arena *arena, const char *name, const char *text, size_t length,
-                                bool is_library);
+const struct source *source_new(struct arena *arena, const char *name, const char *text,
+                                size_t length, bool is_library);
 void diag_clear(struct diagnostics *diag);

@@ -10,7 +10,8 @@ char *proc_read(pid_t pid, const char *name, size_t *length)
     g_autoptr(GError) error = NULL;
     char *text = NULL;
     if (!g_file_get_contents(path, &text, length, &error))
-        errno = error->code == G_FILE_ERROR_ACCES || error->code == G_FILE_ERROR_PERM ? EACCES : ESRCH;
+        errno =
+            error->code == G_FILE_ERROR_ACCES || error->code == G_FILE_ERROR_PERM ? EACCES : ESRCH;
     return text;
 }
 

@@ -15,7 +15,8 @@ static size_t distance_between(const char *a, size_t a_length, const char *b, si
         for (size_t j = 0; j <= b_length; j++) {
             int best = (int)(i + j);
             if (i && j)
-                best = MIN(MIN(above[j], row[j - 1]) + 1, above[j - 1] + (g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1])));
+                best = MIN(MIN(above[j], row[j - 1]) + 1,
+                           above[j - 1] + (g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1])));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = MIN(best, two_above[j - 2] + 1);
             row[j] = (uint8_t)best;
@@ -28,7 +29,8 @@ void suggest(struct suggestions *suggestions, const char *name)
 {
     size_t wanted = strlen(suggestions->wanted), length = strlen(name);
     size_t allowed = MIN(wanted < 3 ? 0 : (wanted + 3) / 5, 3);
-    if (MAX(wanted, length) > MIN(LONGEST_NAME, MIN(wanted, length) + allowed) || strcmp(name, suggestions->wanted) == 0)
+    if (MAX(wanted, length) > MIN(LONGEST_NAME, MIN(wanted, length) + allowed) ||
+        strcmp(name, suggestions->wanted) == 0)
         return;
     size_t distance = distance_between(suggestions->wanted, wanted, name, length);
     if (distance > allowed || (suggestions->count && distance > suggestions->distance))
@@ -57,7 +59,10 @@ const char *suggestions_text(struct arena *arena, const struct suggestions *sugg
     const char *text = "";
     for (size_t i = 0; i < suggestions->count; i++) {
         bool is_last = i + 1 == suggestions->count;
-        text = arena_printf(arena, "%s%s'%s'%s", text, !i ? "; did you mean " : is_last ? " or " : ", ",
+        text = arena_printf(arena, "%s%s'%s'%s", text,
+                            !i        ? "; did you mean "
+                            : is_last ? " or "
+                                      : ", ",
                             suggestions->names[i], is_last ? "?" : "");
     }
     return text;

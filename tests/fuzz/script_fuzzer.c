@@ -20,11 +20,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .arguments = (const char *[]){"7", "two words", "begin(2)", NULL},
         .limits = {.max_string = 100, .max_nesting = 100},
     };
-    const struct source *source = source_new(arena, "input", arena_strndup(arena, (const char *)data, size), size, false);
+    const struct source *source =
+        source_new(arena, "input", arena_strndup(arena, (const char *)data, size), size, false);
     struct stap_script *script = stap_parse(arena, &diag, source, &options);
     if (script)
         stap_print(script, discarded);
-    struct program *program = script ? stap_elaborate(script, &(struct resolver){arena, &diag, NULL}) : NULL;
+    struct program *program =
+        script ? stap_elaborate(script, &(struct resolver){arena, &diag, NULL}) : NULL;
     g_assert(program || diag.errors);
     if (program) {
         VEC_EACH (handler, &program->handlers)

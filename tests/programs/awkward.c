@@ -2,13 +2,15 @@
 #include <stdio.h>
 
 /* What <sys/sdt.h> emits, with operands as given. */
-#define MARK(name, operands)                                                  \
-    "990: nop\n"                                                              \
-    ".pushsection .note.stapsdt, \"\", \"note\"\n"                            \
-    ".balign 4\n .4byte 8, 992f - 991f, 3\n .asciz \"stapsdt\"\n"             \
+#define MARK(name, operands)                                                        \
+    "990: nop\n"                                                                    \
+    ".pushsection .note.stapsdt, \"\", \"note\"\n"                                  \
+    ".balign 4\n .4byte 8, 992f - 991f, 3\n .asciz \"stapsdt\"\n"                   \
     "991: .8byte 990b, 0, 0\n .asciz \"awkward\", \"" name "\", \"" operands "\"\n" \
     "992: .balign 4\n .popsection\n"
-#define FUNCTION(name, body) ".globl " #name "\n .type " #name ", @function\n" #name ":\n" body ".size " #name ", . - " #name "\n"
+#define FUNCTION(name, body)                                                          \
+    ".globl " #name "\n .type " #name ", @function\n" #name ":\n" body ".size " #name \
+    ", . - " #name "\n"
 
 long table[] = {11, -22, 33, 0x1122334455667788};
 

@@ -27,7 +27,8 @@ enum {
     KEYS = 8,
 };
 
-#define SEMAPHORE(name) volatile unsigned short puppet_##name##_semaphore __attribute__((section(".probes")))
+#define SEMAPHORE(name) \
+    volatile unsigned short puppet_##name##_semaphore __attribute__((section(".probes")))
 SEMAPHORE(tick);
 SEMAPHORE(guarded);
 SEMAPHORE(pointer);
@@ -44,7 +45,8 @@ static char *own_path;
 
 long work(long a, int b, unsigned c, const char *d, long e, long f, long g, long h);
 
-__attribute__((noinline)) long work(long a, int b, unsigned c, const char *d, long e, long f, long g, long h)
+__attribute__((noinline)) long work(long a, int b, unsigned c, const char *d, long e, long f,
+                                    long g, long h)
 {
     __asm__ volatile("" ::: "memory");
     return a + b + c + d[0] + e + f + g + h;
@@ -92,7 +94,8 @@ static void *sleep_in_sigwait(void *unused)
     sigset_t none;
     sigemptyset(&none);
     while (!shared->stop)
-        shared->interrupted += sigtimedwait(&none, NULL, &(struct timespec){0, 200000000}) < 0 && errno != EAGAIN;
+        shared->interrupted +=
+            sigtimedwait(&none, NULL, &(struct timespec){0, 200000000}) < 0 && errno != EAGAIN;
     return unused;
 }
 
@@ -159,7 +162,9 @@ static long do_spawn(long children, long count)
     char text[32];
     snprintf(text, sizeof text, "%ld", count);
     for (long i = 0; i < children; i++)
-        if (posix_spawn(&(pid_t){0}, own_path, NULL, NULL, (char *[]){own_path, text, NULL}, environ) || reap())
+        if (posix_spawn(&(pid_t){0}, own_path, NULL, NULL, (char *[]){own_path, text, NULL},
+                        environ) ||
+            reap())
             return -1;
     return shared->hits += children * count;
 }
@@ -212,7 +217,8 @@ static long do_ids(long unused, long also_unused)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    STAP_PROBE4(puppet, ids, getpid(), gettid(), getppid(), now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    STAP_PROBE4(puppet, ids, getpid(), gettid(), getppid(),
+                now.tv_sec * 1000000 + now.tv_nsec / 1000);
     return unused + also_unused;
 }
 
@@ -248,7 +254,8 @@ static long do_unmap(long rounds, long threads)
     for (long i = 0; i < rounds; i++) {
         for (long seen = shared->hits; shared->hits < seen + 3;)
             sched_yield();
-        if (mmap(page, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != page)
+        if (mmap(page, PAGE, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                 -1, 0) != page)
             return -1;
     }
     return do_stop(0, 0);
@@ -272,9 +279,10 @@ static long obey(const char *word, long first, long second)
         const char *word;
         long (*run)(long, long);
     } commands[] = {
-        {"hit", do_hit},     {"churn", do_churn}, {"fork", do_fork},   {"spawn", do_spawn},   {"child", do_child},
-        {"spin", do_spin},   {"stop", do_stop},   {"work", do_work},   {"guarded", do_guarded}, {"ids", do_ids},
-        {"point", do_point}, {"unmap", do_unmap}, {"plugin", do_plugin},
+        {"hit", do_hit},         {"churn", do_churn}, {"fork", do_fork},   {"spawn", do_spawn},
+        {"child", do_child},     {"spin", do_spin},   {"stop", do_stop},   {"work", do_work},
+        {"guarded", do_guarded}, {"ids", do_ids},     {"point", do_point}, {"unmap", do_unmap},
+        {"plugin", do_plugin},
     };
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(commands[i].word, word) == 0)

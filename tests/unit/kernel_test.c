@@ -28,7 +28,8 @@ struct runner {
 static void *map_section(const struct bpf_object *object, const char *name)
 {
     const struct bpf_map *map = bpf_object__find_map_by_name(object, name);
-    void *memory = mmap(NULL, bpf_map__value_size(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    void *memory = mmap(NULL, bpf_map__value_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        bpf_map__fd(map), 0);
     assert_ptr_not_equal(memory, MAP_FAILED);
     return memory;
 }
@@ -78,7 +79,8 @@ static void counts_string_keys_under_a_lock(void **state)
     uint8_t *heap = map_section(object, ".bss.heap");
     struct rt_control *control = map_section(object, ".bss.control");
     struct rt_context *contexts = map_section(object, ".bss.contexts");
-    *control = (struct rt_control){RT_KERNEL_LITERALS, RT_KERNEL_LITERALS, sizeof(struct rt_block), .max_string = RT_DEFAULT_MAX_STRING};
+    *control = (struct rt_control){RT_KERNEL_LITERALS, RT_KERNEL_LITERALS, sizeof(struct rt_block),
+                                   .max_string = RT_DEFAULT_MAX_STRING};
     ((struct rt_root *)heap)->top = WORDS_END;
     copy_literals(object, heap);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -91,7 +93,11 @@ static void counts_string_keys_under_a_lock(void **state)
     struct runner runners[] = {{program, contexts, 0, 4}, {program, contexts, 1, 21}};
     GThread *threads[G_N_ELEMENTS(runners)];
     for (size_t i = 0; i < G_N_ELEMENTS(runners); i++) {
-        contexts[i] = (struct rt_context){.heap = heap, .heap_reach = RT_KERNEL_HEAP_SIZE, .control = control, .tid = (int64_t)i + 1, .host = &host};
+        contexts[i] = (struct rt_context){.heap = heap,
+                                          .heap_reach = RT_KERNEL_HEAP_SIZE,
+                                          .control = control,
+                                          .tid = (int64_t)i + 1,
+                                          .host = &host};
         assert_true(rt_thread_begin(&contexts[i]));
         threads[i] = g_thread_new(NULL, run_many, &runners[i]);
     }
@@ -111,7 +117,8 @@ static void counts_string_keys_under_a_lock(void **state)
     control->heap_limit = 0;
     runners[0].length = 1000;
     assert_int_equal(run_once(&runners[0]), RT_FAULT_ERROR);
-    assert_memory_equal(heap + rt_address(contexts[0].message), "out of memory", strlen("out of memory"));
+    assert_memory_equal(heap + rt_address(contexts[0].message), "out of memory",
+                        strlen("out of memory"));
     bpf_object__close(object);
 }
 

@@ -17,7 +17,8 @@ __attribute__((section("raw_tp"))) int count_words(const uint64_t *arguments)
     RT_LOOP (i, count) {
         if (context->fault)
             break;
-        uint64_t key = rt_substring(context, rt_string_at(WORDS_TEXT, RT_LONGEST_STRING), (int64_t)i, (int64_t)length);
+        uint64_t key = rt_substring(context, rt_string_at(WORDS_TEXT, RT_LONGEST_STRING),
+                                    (int64_t)i, (int64_t)length);
         rt_add(context, &word_counts, &key, 1);
     }
     rt_unlock_all(context);

@@ -11,7 +11,8 @@
 enum {
     SHORT_REACH = 130,
     LONGEST_LOOK = 32, /* instructions */
-    STATUS_FLAGS = ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_ZF | ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF,
+    STATUS_FLAGS = ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_ZF |
+                   ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF,
 };
 
 struct listing {
@@ -26,12 +27,14 @@ struct listing {
 
 struct listing *listing_new(struct arena *arena, struct object *object)
 {
-    struct listing *listing = ARENA_NEW(arena, struct listing, arena, object, .decoded = arena_table(arena, NULL, NULL));
+    struct listing *listing =
+        ARENA_NEW(arena, struct listing, arena, object, .decoded = arena_table(arena, NULL, NULL));
     ZydisDecoderInit(&listing->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     object_range_at(object, 0);
     if (object->ranges.count) {
         listing->low = object->ranges.items[0].start;
-        listing->high = MIN(object->ranges.items[object->ranges.count - 1].end, listing->low + INT32_MAX);
+        listing->high =
+            MIN(object->ranges.items[object->ranges.count - 1].end, listing->low + INT32_MAX);
     }
     listing->entered = arena_alloc(arena, (listing->high - listing->low) / 8 + 1);
     return listing;
@@ -69,9 +72,11 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
 
 static bool sets_all_flags(ZydisMnemonic mnemonic)
 {
-    return mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB || mnemonic == ZYDIS_MNEMONIC_CMP ||
-           mnemonic == ZYDIS_MNEMONIC_TEST || mnemonic == ZYDIS_MNEMONIC_AND || mnemonic == ZYDIS_MNEMONIC_OR ||
-           mnemonic == ZYDIS_MNEMONIC_XOR || mnemonic == ZYDIS_MNEMONIC_NEG || mnemonic == ZYDIS_MNEMONIC_IMUL;
+    return mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB ||
+           mnemonic == ZYDIS_MNEMONIC_CMP || mnemonic == ZYDIS_MNEMONIC_TEST ||
+           mnemonic == ZYDIS_MNEMONIC_AND || mnemonic == ZYDIS_MNEMONIC_OR ||
+           mnemonic == ZYDIS_MNEMONIC_XOR || mnemonic == ZYDIS_MNEMONIC_NEG ||
+           mnemonic == ZYDIS_MNEMONIC_IMUL;
 }
 
 static struct instruction describe(const ZydisDecodedInstruction *decoded, uint64_t address)
@@ -84,20 +89,28 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded, uint6
         .length = decoded->length,
         .flow = flow_of(decoded),
         .condition = decoded->opcode & 0xf,
-        .displacement = !is_direct && decoded->attributes & ZYDIS_ATTRIB_IS_RELATIVE ? decoded->raw.disp.offset : 0,
+        .displacement = !is_direct && decoded->attributes & ZYDIS_ATTRIB_IS_RELATIVE
+                            ? decoded->raw.disp.offset
+                            : 0,
         .modrm = decoded->raw.modrm.offset,
-        .is_filler = decoded->mnemonic == ZYDIS_MNEMONIC_NOP || decoded->mnemonic == ZYDIS_MNEMONIC_INT3,
+        .is_filler =
+            decoded->mnemonic == ZYDIS_MNEMONIC_NOP || decoded->mnemonic == ZYDIS_MNEMONIC_INT3,
         .is_syscall = decoded->mnemonic == ZYDIS_MNEMONIC_SYSCALL,
         .is_landing = decoded->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
-        .reads_flags = decoded->cpu_flags && decoded->cpu_flags->tested & STATUS_FLAGS && decoded->mnemonic != ZYDIS_MNEMONIC_SYSCALL,
+        .reads_flags = decoded->cpu_flags && decoded->cpu_flags->tested & STATUS_FLAGS &&
+                       decoded->mnemonic != ZYDIS_MNEMONIC_SYSCALL,
         .sets_all_flags = sets_all_flags(decoded->mnemonic),
     };
-    bool has_long_form = (decoded->opcode & 0xf0) == (decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80);
-    bool uses_stack = decoded->raw.modrm.rm == stack_pointer && !decoded->raw.rex.B &&
-                      (decoded->raw.modrm.mod == register_form || decoded->raw.sib.base == stack_pointer);
+    bool has_long_form =
+        (decoded->opcode & 0xf0) == (decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80);
+    bool uses_stack =
+        decoded->raw.modrm.rm == stack_pointer && !decoded->raw.rex.B &&
+        (decoded->raw.modrm.mod == register_form || decoded->raw.sib.base == stack_pointer);
     /* A trap would report the wrong address, and an indirect branch must land on its endbr64. */
-    instruction.is_unmovable = instruction.is_landing || decoded->mnemonic == ZYDIS_MNEMONIC_INT3 || decoded->mnemonic == ZYDIS_MNEMONIC_UD2 ||
-                               decoded->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR || (instruction.flow == FLOW_BRANCH && !has_long_form) ||
+    instruction.is_unmovable = instruction.is_landing || decoded->mnemonic == ZYDIS_MNEMONIC_INT3 ||
+                               decoded->mnemonic == ZYDIS_MNEMONIC_UD2 ||
+                               decoded->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+                               (instruction.flow == FLOW_BRANCH && !has_long_form) ||
                                (instruction.flow == FLOW_CALL && !is_direct && uses_stack);
     return instruction;
 }
@@ -107,16 +120,22 @@ const instruction_list *listing_of_range(struct listing *listing, const struct c
     instruction_list *list = g_hash_table_lookup(listing->decoded, range);
     if (list)
         return list;
-    g_hash_table_insert(listing->decoded, (void *)range, list = arena_alloc(listing->arena, sizeof *list));
+    g_hash_table_insert(listing->decoded, (void *)range,
+                        list = arena_alloc(listing->arena, sizeof *list));
     size_t available = 0;
     const uint8_t *bytes = object_bytes(listing->object, range->start, &available);
     for (uint64_t offset = 0, size = MIN(range->end - range->start, available); offset < size;) {
         ZydisDecodedInstruction decoded;
-        struct instruction instruction = {.address = range->start + offset, .length = 1, .is_unmovable = true, .reads_flags = true};
-        if (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&listing->decoder, NULL, bytes + offset, size - offset, &decoded))) {
+        struct instruction instruction = {.address = range->start + offset,
+                                          .length = 1,
+                                          .is_unmovable = true,
+                                          .reads_flags = true};
+        if (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&listing->decoder, NULL, bytes + offset,
+                                                       size - offset, &decoded))) {
             instruction = describe(&decoded, instruction.address);
             /* In a program at a fixed address, a constant may be a label's. */
-            bool may_be_label = decoded.mnemonic == ZYDIS_MNEMONIC_MOV && decoded.raw.imm[0].value.u - range->start < size;
+            bool may_be_label = decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+                                decoded.raw.imm[0].value.u - range->start < size;
             mark_entered(listing, may_be_label ? decoded.raw.imm[0].value.u : instruction.target);
         }
         VEC_PUSH(listing->arena, list, instruction);
@@ -129,14 +148,17 @@ static int by_containing(const void *address, const void *item)
 {
     const struct instruction *instruction = item;
     uint64_t wanted = *(const uint64_t *)address;
-    return wanted < instruction->address ? -1 : wanted >= instruction->address + instruction->length;
+    return wanted < instruction->address ? -1
+                                         : wanted >= instruction->address + instruction->length;
 }
 
 static const struct instruction *containing(struct listing *listing, uint64_t address)
 {
     const struct code_range *range = object_range_at(listing->object, address);
     const instruction_list *list = range ? listing_of_range(listing, range) : NULL;
-    return list && list->count ? bsearch(&address, list->items, list->count, sizeof *list->items, by_containing) : NULL;
+    return list && list->count
+               ? bsearch(&address, list->items, list->count, sizeof *list->items, by_containing)
+               : NULL;
 }
 
 const struct instruction *listing_at(struct listing *listing, uint64_t address)
@@ -145,12 +167,14 @@ const struct instruction *listing_at(struct listing *listing, uint64_t address)
     return instruction && instruction->address == address ? instruction : NULL;
 }
 
-const struct instruction *listing_before(struct listing *listing, const struct instruction *instruction)
+const struct instruction *listing_before(struct listing *listing,
+                                         const struct instruction *instruction)
 {
     return containing(listing, instruction->address - 1);
 }
 
-const struct instruction *listing_after(struct listing *listing, const struct instruction *instruction)
+const struct instruction *listing_after(struct listing *listing,
+                                        const struct instruction *instruction)
 {
     return containing(listing, instruction->address + instruction->length);
 }
@@ -180,7 +204,8 @@ static void scan_code(struct listing *listing, const struct segment *segment, GA
 
 static int by_value(const void *a, const void *b)
 {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* A jump table holds distances from its start, and ends by where the next thing begins. */
@@ -193,7 +218,9 @@ static void scan_tables(struct listing *listing, GArray *tables)
         const uint8_t *bytes = object_bytes(listing->object, table, &size);
         if (i + 1 < tables->len)
             size = MIN(size, g_array_index(tables, uint64_t, i + 1) - table);
-        for (size_t offset = 0; offset + 4 <= size && mark_entered(listing, relative_at(bytes + offset, table)); offset += 4)
+        for (size_t offset = 0;
+             offset + 4 <= size && mark_entered(listing, relative_at(bytes + offset, table));
+             offset += 4)
             continue;
     }
 }
@@ -204,9 +231,11 @@ static void find_far_entries(struct listing *listing)
     VEC_EACH (segment, &listing->object->segments) {
         if (segment.is_executable)
             scan_code(listing, &segment, tables);
-        for (uint64_t offset = -segment.address % 8, pointer; offset + sizeof pointer <= segment.size; offset += sizeof pointer) {
+        for (uint64_t offset = -segment.address % 8, pointer;
+             offset + sizeof pointer <= segment.size; offset += sizeof pointer) {
             memcpy(&pointer, listing->object->bytes + segment.offset + offset, sizeof pointer);
-            if (pointer - listing->low < listing->high - listing->low && !object_range_at(listing->object, segment.address + offset))
+            if (pointer - listing->low < listing->high - listing->low &&
+                !object_range_at(listing->object, segment.address + offset))
                 mark_entered(listing, pointer);
         }
     }
@@ -251,10 +280,12 @@ bool listing_is_dead(struct listing *listing, const struct instruction *instruct
 bool listing_needs_flags(struct listing *listing, const struct instruction *instruction)
 {
     for (size_t i = 0; instruction && i < LONGEST_LOOK && !instruction->reads_flags; i++) {
-        if (instruction->sets_all_flags || instruction->flow == FLOW_CALL || instruction->flow == FLOW_END)
+        if (instruction->sets_all_flags || instruction->flow == FLOW_CALL ||
+            instruction->flow == FLOW_END)
             return false;
-        instruction = instruction->flow == FLOW_NEXT ? listing_after(listing, instruction)
-                      : instruction->flow == FLOW_JUMP ? listing_at(listing, instruction->target) : NULL;
+        instruction = instruction->flow == FLOW_NEXT   ? listing_after(listing, instruction)
+                      : instruction->flow == FLOW_JUMP ? listing_at(listing, instruction->target)
+                                                       : NULL;
     }
     return true;
 }
@@ -271,16 +302,20 @@ enum {
 };
 
 /* Gives the constant that the instruction puts in the register, or one of the above. */
-static int64_t effect_on(struct listing *listing, const struct instruction *instruction, ZydisRegister *tracked)
+static int64_t effect_on(struct listing *listing, const struct instruction *instruction,
+                         ZydisRegister *tracked)
 {
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     const uint8_t *bytes = object_bytes(listing->object, instruction->address, &(size_t){0});
-    if (instruction->flow == FLOW_CALL || (instruction->is_syscall && *tracked == ZYDIS_REGISTER_RAX) ||
-        !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&listing->decoder, bytes, instruction->length, &decoded, operands)))
+    if (instruction->flow == FLOW_CALL ||
+        (instruction->is_syscall && *tracked == ZYDIS_REGISTER_RAX) ||
+        !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&listing->decoder, bytes, instruction->length,
+                                             &decoded, operands)))
         return UNKNOWN;
     for (size_t i = 0; i < decoded.operand_count; i++) {
-        if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER || !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) ||
+        if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER ||
+            !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) ||
             whole(operands[i].reg.value) != *tracked)
             continue;
         const ZydisDecodedOperand *source = &operands[1];
@@ -288,7 +323,11 @@ static int64_t effect_on(struct listing *listing, const struct instruction *inst
         if (is_move && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
             return (int64_t)(source->imm.value.u & INT32_MAX);
         if (!is_move || source->type != ZYDIS_OPERAND_TYPE_REGISTER)
-            return decoded.mnemonic == ZYDIS_MNEMONIC_XOR && source->type == ZYDIS_OPERAND_TYPE_REGISTER && source->reg.value == operands[0].reg.value ? 0 : UNKNOWN;
+            return decoded.mnemonic == ZYDIS_MNEMONIC_XOR &&
+                           source->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                           source->reg.value == operands[0].reg.value
+                       ? 0
+                       : UNKNOWN;
         *tracked = whole(source->reg.value);
         return COPIED;
     }
@@ -299,7 +338,8 @@ int64_t listing_call_number(struct listing *listing, const struct instruction *s
 {
     ZydisRegister tracked = ZYDIS_REGISTER_RAX;
     const struct instruction *instruction = syscall;
-    for (size_t i = 0; i < LONGEST_LOOK && !listing_is_entered(listing, instruction->address); i++) {
+    for (size_t i = 0; i < LONGEST_LOOK && !listing_is_entered(listing, instruction->address);
+         i++) {
         if (!(instruction = listing_before(listing, instruction)) || instruction->flow >= FLOW_JUMP)
             break;
         int64_t effect = effect_on(listing, instruction, &tracked);

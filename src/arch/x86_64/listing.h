@@ -35,11 +35,14 @@ struct listing *listing_new(struct arena *arena, struct object *object);
 struct object *listing_object(const struct listing *listing);
 /* Gives NULL unless an instruction starts there. Its neighbours need not be beside it in memory. */
 const struct instruction *listing_at(struct listing *listing, uint64_t address);
-const struct instruction *listing_before(struct listing *listing, const struct instruction *instruction);
-const struct instruction *listing_after(struct listing *listing, const struct instruction *instruction);
+const struct instruction *listing_before(struct listing *listing,
+                                         const struct instruction *instruction);
+const struct instruction *listing_after(struct listing *listing,
+                                        const struct instruction *instruction);
 const instruction_list *listing_of_range(struct listing *listing, const struct code_range *range);
 
-/* Whether control may come to the address other than from the instruction before. Errs toward yes. */
+/* Whether control may come to the address other than from the instruction before. Errs toward yes.
+ */
 bool listing_is_entered(struct listing *listing, uint64_t address);
 /* Whether it is padding, which never runs. */
 bool listing_is_dead(struct listing *listing, const struct instruction *instruction);

@@ -21,7 +21,8 @@ char **operands_split(const char *operands)
     g_autoptr(GStrvBuilder) all = g_strv_builder_new();
     g_autoptr(GString) one = g_string_new("");
     for (bool in_parentheses = false;; operands++) {
-        in_parentheses = *operands == '(' || (in_parentheses && *operands != ')' && *operands != '@');
+        in_parentheses =
+            *operands == '(' || (in_parentheses && *operands != ')' && *operands != '@');
         if (*operands && *operands != ' ') {
             g_string_append_c(one, *operands);
         } else if (one->len && (!*operands || !in_parentheses)) {
@@ -40,35 +41,54 @@ static bool skip(struct parser *parser, char byte)
     return found;
 }
 
-static struct expr *with(const struct parser *parser, struct expr *left, enum binary_op op, int64_t right)
+static struct expr *with(const struct parser *parser, struct expr *left, enum binary_op op,
+                         int64_t right)
 {
-    return expr_binary(parser->arena, parser->span, op, left, expr_number(parser->arena, parser->span, right));
+    return expr_binary(parser->arena, parser->span, op, left,
+                       expr_number(parser->arena, parser->span, right));
 }
 
-static struct expr *extend(const struct parser *parser, struct expr *value, unsigned size, bool is_signed)
+static struct expr *extend(const struct parser *parser, struct expr *value, unsigned size,
+                           bool is_signed)
 {
     int64_t spare = 64 - 8 * (int64_t)size;
-    return spare ? with(parser, with(parser, value, OP_SHIFT_LEFT, spare), is_signed ? OP_SHIFT_RIGHT : OP_SHIFT_RIGHT_UNSIGNED, spare) : value;
+    return spare ? with(parser, with(parser, value, OP_SHIFT_LEFT, spare),
+                        is_signed ? OP_SHIFT_RIGHT : OP_SHIFT_RIGHT_UNSIGNED, spare)
+                 : value;
 }
 
 static bool parse_register(struct parser *parser, struct register_part *part)
 {
     /* Its 64, 32, 16 and low 8 bits, and then the second byte. */
     static const char *const names[RT_FRAME_XMM0] = {
-        [RT_FRAME_RAX] = "rax eax ax al ah",  [RT_FRAME_RBX] = "rbx ebx bx bl bh",  [RT_FRAME_RCX] = "rcx ecx cx cl ch",
-        [RT_FRAME_RDX] = "rdx edx dx dl dh",  [RT_FRAME_RSI] = "rsi esi si sil",    [RT_FRAME_RDI] = "rdi edi di dil",
-        [RT_FRAME_RBP] = "rbp ebp bp bpl",    [RT_FRAME_RSP] = "rsp esp sp spl",    [RT_FRAME_R8] = "r8 r8d r8w r8b",
-        [RT_FRAME_R9] = "r9 r9d r9w r9b",     [RT_FRAME_R10] = "r10 r10d r10w r10b", [RT_FRAME_R11] = "r11 r11d r11w r11b",
-        [RT_FRAME_R12] = "r12 r12d r12w r12b", [RT_FRAME_R13] = "r13 r13d r13w r13b", [RT_FRAME_R14] = "r14 r14d r14w r14b",
-        [RT_FRAME_R15] = "r15 r15d r15w r15b", [RT_FRAME_RIP] = "rip",
+        [RT_FRAME_RAX] = "rax eax ax al ah",
+        [RT_FRAME_RBX] = "rbx ebx bx bl bh",
+        [RT_FRAME_RCX] = "rcx ecx cx cl ch",
+        [RT_FRAME_RDX] = "rdx edx dx dl dh",
+        [RT_FRAME_RSI] = "rsi esi si sil",
+        [RT_FRAME_RDI] = "rdi edi di dil",
+        [RT_FRAME_RBP] = "rbp ebp bp bpl",
+        [RT_FRAME_RSP] = "rsp esp sp spl",
+        [RT_FRAME_R8] = "r8 r8d r8w r8b",
+        [RT_FRAME_R9] = "r9 r9d r9w r9b",
+        [RT_FRAME_R10] = "r10 r10d r10w r10b",
+        [RT_FRAME_R11] = "r11 r11d r11w r11b",
+        [RT_FRAME_R12] = "r12 r12d r12w r12b",
+        [RT_FRAME_R13] = "r13 r13d r13w r13b",
+        [RT_FRAME_R14] = "r14 r14d r14w r14b",
+        [RT_FRAME_R15] = "r15 r15d r15w r15b",
+        [RT_FRAME_RIP] = "rip",
     };
     const unsigned second_byte = 4;
     if (!skip(parser, '%'))
         return false;
-    g_autofree char *name = g_strndup(parser->next, strspn(parser->next, "abcdefghijklmnopqrstuvwxyz0123456789"));
+    g_autofree char *name =
+        g_strndup(parser->next, strspn(parser->next, "abcdefghijklmnopqrstuvwxyz0123456789"));
     parser->next += strlen(name);
     guint64 number = 0;
-    if (g_str_has_prefix(name, "xmm") && g_ascii_string_to_unsigned(name + 3, 10, 0, RT_FRAME_SLOTS - RT_FRAME_XMM0 - 1, &number, NULL)) {
+    if (g_str_has_prefix(name, "xmm") &&
+        g_ascii_string_to_unsigned(name + 3, 10, 0, RT_FRAME_SLOTS - RT_FRAME_XMM0 - 1, &number,
+                                   NULL)) {
         *part = (struct register_part){RT_FRAME_XMM0 + number, 0, 8};
         return true;
     }
@@ -76,7 +96,8 @@ static bool parse_register(struct parser *parser, struct register_part *part)
         g_auto(GStrv) sizes = g_strsplit(names[slot], " ", 0);
         for (unsigned i = 0; sizes[i]; i++) {
             if (strcmp(sizes[i], name) == 0) {
-                *part = i == second_byte ? (struct register_part){slot, 8, 1} : (struct register_part){slot, 0, 8U >> i};
+                *part = i == second_byte ? (struct register_part){slot, 8, 1}
+                                         : (struct register_part){slot, 0, 8U >> i};
                 return true;
             }
         }
@@ -84,10 +105,12 @@ static bool parse_register(struct parser *parser, struct register_part *part)
     return false;
 }
 
-static struct expr *register_value(const struct parser *parser, struct register_part part, unsigned size, bool is_signed)
+static struct expr *register_value(const struct parser *parser, struct register_part part,
+                                   unsigned size, bool is_signed)
 {
     struct expr *value = expr_frame(parser->arena, parser->span, part.slot);
-    return extend(parser, part.shift ? with(parser, value, OP_SHIFT_RIGHT, part.shift) : value, MIN(size, part.size), is_signed);
+    return extend(parser, part.shift ? with(parser, value, OP_SHIFT_RIGHT, part.shift) : value,
+                  MIN(size, part.size), is_signed);
 }
 
 /* sum = (+ | -)? (number | symbol) ((+ | -) (number | symbol))*, with at most one symbol */
@@ -105,7 +128,10 @@ static bool parse_sum(struct parser *parser, uint64_t *sum, bool *has_symbol)
             if (!*name || negative || *has_symbol)
                 return false;
             if (!(*has_symbol = object_find_symbol(parser->object, name, &term)))
-                return fail(parser->error, "it is at the symbol '%s', which %s has lost or has twice; use a build that is not stripped", name, parser->object->path);
+                return fail(parser->error,
+                            "it is at the symbol '%s', which %s has lost or has twice; use a build "
+                            "that is not stripped",
+                            name, parser->object->path);
         }
         *sum += negative ? -term : term;
     } while (*parser->next == '+' || *parser->next == '-');
@@ -120,12 +146,14 @@ static struct expr *plus(const struct parser *parser, struct expr *left, struct 
 static struct expr *sum_value(const struct parser *parser, uint64_t sum, bool has_symbol)
 {
     struct expr *value = expr_number(parser->arena, parser->span, (int64_t)sum);
-    return has_symbol ? plus(parser, expr_frame(parser->arena, parser->span, RT_FRAME_BIAS), value) : value;
+    return has_symbol ? plus(parser, expr_frame(parser->arena, parser->span, RT_FRAME_BIAS), value)
+                      : value;
 }
 
 /*
  * memory = sum? (( register? (, register (, scale)?)? ))?
- * The program itself never reads the operand, so only its stack and its symbols are sure to be there.
+ * The program itself never reads the operand, so only its stack and its symbols are sure to be
+ * there.
  */
 static struct expr *parse_memory(struct parser *parser, unsigned size)
 {
@@ -137,7 +165,8 @@ static struct expr *parse_memory(struct parser *parser, unsigned size)
     bool is_sure = has_symbol;
     if (skip(parser, '(')) {
         struct register_part base = {.slot = RT_FRAME_RIP}, index;
-        if ((*parser->next != ',' && !parse_register(parser, &base)) || (base.slot == RT_FRAME_RIP && base.size && !has_symbol))
+        if ((*parser->next != ',' && !parse_register(parser, &base)) ||
+            (base.slot == RT_FRAME_RIP && base.size && !has_symbol))
             return NULL;
         if (base.slot != RT_FRAME_RIP) {
             address = plus(parser, address, register_value(parser, base, 8, false));
@@ -146,14 +175,18 @@ static struct expr *parse_memory(struct parser *parser, unsigned size)
         if (skip(parser, ',')) {
             if (!parse_register(parser, &index))
                 return NULL;
-            int64_t scale = skip(parser, ',') ? g_ascii_strtoll(parser->next, (char **)&parser->next, 0) : 1;
-            address = plus(parser, address, with(parser, register_value(parser, index, 8, false), OP_MULTIPLY, scale));
+            int64_t scale =
+                skip(parser, ',') ? g_ascii_strtoll(parser->next, (char **)&parser->next, 0) : 1;
+            address =
+                plus(parser, address,
+                     with(parser, register_value(parser, index, 8, false), OP_MULTIPLY, scale));
             is_sure = false;
         }
         if (!skip(parser, ')'))
             return NULL;
     }
-    return expr_builtin(parser->arena, parser->span, is_sure ? "peek" : "read_integer", address, expr_number(parser->arena, parser->span, size));
+    return expr_builtin(parser->arena, parser->span, is_sure ? "peek" : "read_integer", address,
+                        expr_number(parser->arena, parser->span, size));
 }
 
 /* operand = (-? size f? @)? ($ sum | register | memory). A float is given as its bits. */
@@ -174,9 +207,12 @@ static struct expr *parse_operand(struct parser *parser)
     uint64_t sum = 0;
     bool has_symbol = false;
     if (*parser->next == '%')
-        return parse_register(parser, &part) ? register_value(parser, part, (unsigned)size, signed_size < 0) : NULL;
+        return parse_register(parser, &part)
+                   ? register_value(parser, part, (unsigned)size, signed_size < 0)
+                   : NULL;
     struct expr *value = !skip(parser, '$') ? parse_memory(parser, (unsigned)size)
-                         : parse_sum(parser, &sum, &has_symbol) ? sum_value(parser, sum, has_symbol) : NULL;
+                         : parse_sum(parser, &sum, &has_symbol) ? sum_value(parser, sum, has_symbol)
+                                                                : NULL;
     return value ? extend(parser, value, (unsigned)size, signed_size < 0) : NULL;
 }
 

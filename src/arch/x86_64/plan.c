@@ -45,19 +45,23 @@ static void claim(struct planner *planner, uint64_t start, uint64_t end)
 
 static const struct window *last_window(const struct planner *planner)
 {
-    return planner->plan->windows.count ? &planner->plan->windows.items[planner->plan->windows.count - 1] : NULL;
+    return planner->plan->windows.count
+               ? &planner->plan->windows.items[planner->plan->windows.count - 1]
+               : NULL;
 }
 
 /* Gives 0 if there is no room for a jump within a hop's reach of `window`. */
 static uint64_t find_padding(struct planner *planner, const struct window *window)
 {
     uint64_t from = window->start + HOP_SIZE, run = 0;
-    for (uint64_t address = from - MIN(from, -INT8_MIN); address <= from + INT8_MAX + JUMP_SIZE; address++) {
+    for (uint64_t address = from - MIN(from, -INT8_MIN); address <= from + INT8_MAX + JUMP_SIZE;
+         address++) {
         const struct instruction *filler = listing_at(planner->listing, address);
         if (!filler)
             continue;
         uint64_t end = address + filler->length;
-        if (!filler->is_filler || (end > window->start && address < window->end) || !listing_is_dead(planner->listing, filler)) {
+        if (!filler->is_filler || (end > window->start && address < window->end) ||
+            !listing_is_dead(planner->listing, filler)) {
             run = 0;
             continue;
         }
@@ -78,18 +82,22 @@ static void offer_small(struct planner *planner, struct choice *best, struct cho
 {
     struct window *window = &choice.window;
     size_t available = 0;
-    const uint8_t *bytes = object_bytes(listing_object(planner->listing), window->start, &available);
-    if (window->end - window->start >= HOP_SIZE && choice.cost + COST_OF_HOP < best->cost && (window->via = find_padding(planner, window))) {
+    const uint8_t *bytes =
+        object_bytes(listing_object(planner->listing), window->start, &available);
+    if (window->end - window->start >= HOP_SIZE && choice.cost + COST_OF_HOP < best->cost &&
+        (window->via = find_padding(planner, window))) {
         window->route = ROUTE_HOP;
         choice.cost += COST_OF_HOP;
         offer(best, choice);
-    } else if (available >= JUMP_SIZE && !is_claimed(planner, window->start, window->start + JUMP_SIZE)) {
+    } else if (available >= JUMP_SIZE &&
+               !is_claimed(planner, window->start, window->start + JUMP_SIZE)) {
         int32_t distance;
         memcpy(&distance, bytes + 1, sizeof distance);
         window->via = window->start + JUMP_SIZE + (uint64_t)(int64_t)distance;
         window->route = ROUTE_PUN;
         /* What is near is most likely taken by the object itself. */
-        choice.cost += COST_OF_PUN + (window->via < listing_object(planner->listing)->size ? COST_OF_PUN : 0);
+        choice.cost +=
+            COST_OF_PUN + (window->via < listing_object(planner->listing)->size ? COST_OF_PUN : 0);
         offer(best, choice);
     }
 }
@@ -100,16 +108,20 @@ static bool is_on_syscall(const struct hook *hook)
 }
 
 /* Offers the windows that start at `first` and serve `hook`. */
-static void try_windows(struct planner *planner, struct choice *best, const struct instruction *first,
-                        const struct hook *hook, bool absorbs_last)
+static void try_windows(struct planner *planner, struct choice *best,
+                        const struct instruction *first, const struct hook *hook, bool absorbs_last)
 {
     struct listing *listing = planner->listing;
-    struct choice choice = {.window = {.start = first->address, .route = ROUTE_JUMP}, .absorbs_last = absorbs_last};
+    struct choice choice = {.window = {.start = first->address, .route = ROUTE_JUMP},
+                            .absorbs_last = absorbs_last};
     struct window *window = &choice.window;
     uint64_t least_end = absorbs_last ? last_window(planner)->end : 0;
-    for (const struct instruction *instruction = first, *before = NULL; instruction; before = instruction, instruction = listing_after(listing, instruction)) {
+    for (const struct instruction *instruction = first, *before = NULL; instruction;
+         before = instruction, instruction = listing_after(listing, instruction)) {
         bool is_dead = before && listing_is_dead(listing, instruction);
-        bool is_sealed = !before || is_dead || (before->flow <= FLOW_BRANCH && window->live_end == window->end && !listing_is_entered(listing, instruction->address));
+        bool is_sealed = !before || is_dead ||
+                         (before->flow <= FLOW_BRANCH && window->live_end == window->end &&
+                          !listing_is_entered(listing, instruction->address));
         if (!is_sealed)
             return;
         if (before && instruction->address == hook->resolved && is_on_syscall(hook)) {
@@ -120,14 +132,19 @@ static void try_windows(struct planner *planner, struct choice *best, const stru
             else
                 offer_small(planner, best, guard);
         }
-        if ((instruction->is_unmovable && !is_dead) || (!absorbs_last && is_claimed(planner, instruction->address, instruction->address + instruction->length)))
+        if ((instruction->is_unmovable && !is_dead) ||
+            (!absorbs_last &&
+             is_claimed(planner, instruction->address, instruction->address + instruction->length)))
             return;
         window->end = instruction->address + instruction->length;
         if (!is_dead) {
             window->live_end = window->end;
-            choice.cost += 1 + (instruction->is_syscall ? COST_OF_SYSCALL : instruction->flow == FLOW_CALL ? COST_OF_CALL : 0);
+            choice.cost += 1 + (instruction->is_syscall          ? COST_OF_SYSCALL
+                                : instruction->flow == FLOW_CALL ? COST_OF_CALL
+                                                                 : 0);
         }
-        if (absorbs_last && window->end > least_end && is_claimed(planner, instruction->address, window->end))
+        if (absorbs_last && window->end > least_end &&
+            is_claimed(planner, instruction->address, window->end))
             return;
         if (window->end <= hook->resolved || window->end < least_end)
             continue;
@@ -141,7 +158,8 @@ static void try_windows(struct planner *planner, struct choice *best, const stru
 
 static void add_window(struct planner *planner, struct window window)
 {
-    claim(planner, window.start, window.route == ROUTE_PUN ? MAX(window.end, window.start + JUMP_SIZE) : window.end);
+    claim(planner, window.start,
+          window.route == ROUTE_PUN ? MAX(window.end, window.start + JUMP_SIZE) : window.end);
     if (window.route == ROUTE_HOP)
         claim(planner, window.via, window.via + JUMP_SIZE);
     VEC_PUSH(planner->arena, &planner->plan->windows, window);
@@ -152,13 +170,15 @@ static bool place_pair(struct planner *planner, const struct instruction *hooked
 {
     const struct instruction *next = listing_after(planner->listing, hooked);
     struct choice second = {.cost = NO_WINDOW};
-    if (hooked->length != 1 || hooked->is_unmovable || !next || is_claimed(planner, hooked->address, next->address))
+    if (hooked->length != 1 || hooked->is_unmovable || !next ||
+        is_claimed(planner, hooked->address, next->address))
         return false;
     try_windows(planner, &second, next, &(struct hook){.resolved = next->address}, false);
     if (second.window.route != ROUTE_JUMP)
         return false;
     second.window.route = ROUTE_PAIR_SECOND;
-    add_window(planner, (struct window){hooked->address, next->address, ROUTE_PAIR_FIRST, .live_end = next->address});
+    add_window(planner, (struct window){hooked->address, next->address, ROUTE_PAIR_FIRST,
+                                        .live_end = next->address});
     add_window(planner, second.window);
     return true;
 }
@@ -167,11 +187,13 @@ static enum route place(struct planner *planner, const struct hook *hook)
 {
     const struct window *last = last_window(planner);
     const struct instruction *first = listing_at(planner->listing, hook->resolved);
-    if (last && (hook->resolved < last->live_end || (hook->resolved == last->end && last->guards_next && is_on_syscall(hook))))
+    if (last && (hook->resolved < last->live_end ||
+                 (hook->resolved == last->end && last->guards_next && is_on_syscall(hook))))
         return last->route;
 
     struct choice best = {.cost = NO_WINDOW};
-    for (int i = 0; first && i <= MOST_BACKWARD && best.cost > (unsigned)i; i++, first = listing_before(planner->listing, first)) {
+    for (int i = 0; first && i <= MOST_BACKWARD && best.cost > (unsigned)i;
+         i++, first = listing_before(planner->listing, first)) {
         if (last && first->address < last->end) {
             if (last->route == ROUTE_JUMP)
                 try_windows(planner, &best, listing_at(planner->listing, last->start), hook, true);
@@ -179,7 +201,8 @@ static enum route place(struct planner *planner, const struct hook *hook)
         }
         try_windows(planner, &best, first, hook, false);
     }
-    if (best.cost > COST_OF_PAIR && place_pair(planner, listing_at(planner->listing, hook->resolved)))
+    if (best.cost > COST_OF_PAIR &&
+        place_pair(planner, listing_at(planner->listing, hook->resolved)))
         return ROUTE_PAIR_FIRST;
     if (best.cost == NO_WINDOW)
         return ROUTE_NONE;
@@ -190,13 +213,16 @@ static enum route place(struct planner *planner, const struct hook *hook)
 
 static void add_loop_backs(struct planner *planner, const struct hook *entry, GHashTable *seen)
 {
-    const struct code_range *range = object_range_at(listing_object(planner->listing), entry->address);
+    const struct code_range *range =
+        object_range_at(listing_object(planner->listing), entry->address);
     if (!range->is_function || !g_hash_table_add(seen, (void *)entry->address))
         return;
     VEC_EACH (branch, listing_of_range(planner->listing, range))
-        if (branch.flow != FLOW_CALL && branch.address >= entry->address && (branch.target == entry->address || branch.target == entry->resolved))
+        if (branch.flow != FLOW_CALL && branch.address >= entry->address &&
+            (branch.target == entry->address || branch.target == entry->resolved))
             VEC_PUSH(planner->arena, &planner->plan->hooks,
-                     ARENA_NEW(planner->arena, struct hook, HOOK_LOOP_BACK, branch.address, .entry = entry->resolved, .resolved = branch.address));
+                     ARENA_NEW(planner->arena, struct hook, HOOK_LOOP_BACK, branch.address,
+                               .entry = entry->resolved, .resolved = branch.address));
 }
 
 static void resolve(struct planner *planner, struct hook *hook)
@@ -209,7 +235,8 @@ static void resolve(struct planner *planner, struct hook *hook)
         return;
     }
     hook->resolved = instruction->address;
-    hook->saves_flags = hook->kind <= HOOK_HANDLER && listing_needs_flags(planner->listing, instruction);
+    hook->saves_flags =
+        hook->kind <= HOOK_HANDLER && listing_needs_flags(planner->listing, instruction);
 }
 
 static int by_place(const void *a, const void *b, void *unused)
@@ -232,17 +259,20 @@ void plan_windows(struct arena *arena, struct patch_plan *plan)
         if (hook->kind == HOOK_ENTRY && !hook->refusal)
             add_loop_backs(&planner, hook, entries);
     }
-    g_qsort_with_data(plan->hooks.items, (int)plan->hooks.count, sizeof *plan->hooks.items, by_place, NULL);
+    g_qsort_with_data(plan->hooks.items, (int)plan->hooks.count, sizeof *plan->hooks.items,
+                      by_place, NULL);
     VEC_EACH (hook, &plan->hooks) {
         if (!hook->refusal && !(hook->route = place(&planner, hook)))
-            hook->refusal = "there is no room for a jump: the instructions there cannot be moved, or other code jumps between them";
+            hook->refusal = "there is no room for a jump: the instructions there cannot be moved, "
+                            "or other code jumps between them";
         if (hook->kind == HOOK_LOOP_BACK && hook->refusal)
             g_hash_table_add(miscounted, (void *)hook->entry);
     }
     VEC_EACH (hook, &plan->hooks) {
         if (hook->kind == HOOK_ENTRY && g_hash_table_contains(miscounted, (void *)hook->resolved)) {
             hook->route = ROUTE_NONE;
-            hook->refusal = "the function loops back to its first instruction, by a branch that cannot be told from a call";
+            hook->refusal = "the function loops back to its first instruction, by a branch that "
+                            "cannot be told from a call";
         }
     }
 }

@@ -44,9 +44,9 @@ struct hook {
 struct window {
     uint64_t start, end;
     enum route route;
-    uint64_t via;       /* the padding of a hop, or where a pun leads */
-    bool guards_next;   /* the system call at `end` is hooked too */
-    uint64_t live_end;  /* the rest is padding */
+    uint64_t via;      /* the padding of a hop, or where a pun leads */
+    bool guards_next;  /* the system call at `end` is hooked too */
+    uint64_t live_end; /* the rest is padding */
 };
 
 struct patch_plan {
@@ -56,7 +56,8 @@ struct patch_plan {
     bool hooks_unmappings;
 };
 
-/* Adds hooks for the system calls that can start threads and programs, and if asked unmap memory. */
+/* Adds hooks for the system calls that can start threads and programs, and if asked unmap memory.
+ */
 void plan_add_syscalls(struct arena *arena, struct patch_plan *plan);
 void plan_windows(struct arena *arena, struct patch_plan *plan);
 const char *route_description(enum route route);

@@ -23,13 +23,15 @@ bool is_64_bit(const registers *state)
 
 bool will_restart(const registers *state)
 {
-    return call_in_progress(state) >= 0 && -call_result(state) >= ERESTARTSYS && -call_result(state) <= ERESTART_RESTARTBLOCK;
+    return call_in_progress(state) >= 0 && -call_result(state) >= ERESTARTSYS &&
+           -call_result(state) <= ERESTART_RESTARTBLOCK;
 }
 
 bool restart_instead_of_failing(registers *state)
 {
     /* close() has done its work even then. A signal's handler still makes the call fail. */
-    if (call_in_progress(state) < 0 || call_in_progress(state) == SYS_close || call_result(state) != -EINTR)
+    if (call_in_progress(state) < 0 || call_in_progress(state) == SYS_close ||
+        call_result(state) != -EINTR)
         return false;
     state->rax = (uint64_t)-ERESTARTNOHAND;
     return true;
@@ -70,11 +72,13 @@ registers errand_registers(const registers *state, uint64_t signal_mask, uint64_
 {
     registers back = *state, out = *state;
     if (will_restart(state)) {
-        back.rax = -call_result(state) == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : state->orig_rax;
+        back.rax =
+            -call_result(state) == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : state->orig_rax;
         back.rip -= SYSCALL_SIZE;
     }
     const uint64_t words[ERRAND_STACK_WORDS] = {
-        signal_mask, back.rax, back.rdi, back.rsi, back.rdx, back.r10, back.r8, back.r9, back.rcx, back.r11, back.rip,
+        signal_mask, back.rax, back.rdi, back.rsi, back.rdx, back.r10,
+        back.r8,     back.r9,  back.rcx, back.r11, back.rip,
     };
     memcpy(stack, words, sizeof words);
     out.rsp -= RED_ZONE + sizeof words;
@@ -90,11 +94,13 @@ registers errand_registers(const registers *state, uint64_t signal_mask, uint64_
     return out;
 }
 
-bool parse_signal_frame(const uint64_t *words, size_t count, uint64_t address, struct signal_frame *frame)
+bool parse_signal_frame(const uint64_t *words, size_t count, uint64_t address,
+                        struct signal_frame *frame)
 {
     const uint64_t known_flags = 7, farthest_floating_state = 1024;
     const ucontext_t *context = (const ucontext_t *)words;
-    if (count * sizeof *words <= offsetof(ucontext_t, uc_sigmask) || context->uc_flags > known_flags || context->uc_link ||
+    if (count * sizeof *words <= offsetof(ucontext_t, uc_sigmask) ||
+        context->uc_flags > known_flags || context->uc_link ||
         (uint16_t)context->uc_mcontext.gregs[REG_CSGSFS] != USER_CODE_SEGMENT ||
         (uint64_t)context->uc_mcontext.fpregs - address > farthest_floating_state)
         return false;

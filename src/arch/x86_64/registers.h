@@ -65,4 +65,5 @@ struct signal_frame {
 };
 
 /* Whether the `count` words, which are at `address`, begin as the kernel's signal context does. */
-bool parse_signal_frame(const uint64_t *words, size_t count, uint64_t address, struct signal_frame *frame);
+bool parse_signal_frame(const uint64_t *words, size_t count, uint64_t address,
+                        struct signal_frame *frame);

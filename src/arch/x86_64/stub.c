@@ -23,7 +23,8 @@ struct writer {
     size_t next_hook;
 };
 
-#define EMIT(writer, ...) emit(writer, (const uint8_t[]){__VA_ARGS__}, sizeof(const uint8_t[]){__VA_ARGS__})
+#define EMIT(writer, ...) \
+    emit(writer, (const uint8_t[]){__VA_ARGS__}, sizeof(const uint8_t[]){__VA_ARGS__})
 
 static void emit(struct writer *writer, const void *bytes, size_t count)
 {
@@ -93,7 +94,8 @@ static void emit_wide(struct writer *writer, uint8_t opcode, uint8_t reg, int64_
 
 #define STORE(writer, reg, offset) emit_wide(writer, 0x89, reg, offset)
 #define LOAD(writer, reg, offset) emit_wide(writer, 0x8b, reg, offset)
-#define MOVE_STACK(writer, distance) emit_wide(writer, 0x8d, RSP, distance) /* lea keeps the flags */
+#define MOVE_STACK(writer, distance) \
+    emit_wide(writer, 0x8d, RSP, distance) /* lea keeps the flags */
 
 static void store_constant(struct writer *writer, uint64_t value, int64_t offset)
 {
@@ -106,17 +108,23 @@ static void store_constant(struct writer *writer, uint64_t value, int64_t offset
     }
 }
 
-static void fill_slot(struct writer *writer, const struct hook *hook, enum rt_frame_slot slot, int64_t frame_size)
+static void fill_slot(struct writer *writer, const struct hook *hook, enum rt_frame_slot slot,
+                      int64_t frame_size)
 {
     static const uint8_t registers[RT_FRAME_XMM0] = {
-        [RT_FRAME_RAX] = 0,  [RT_FRAME_RCX] = 1,  [RT_FRAME_RDX] = 2,  [RT_FRAME_RBX] = 3,  [RT_FRAME_RBP] = 5,
-        [RT_FRAME_RSI] = 6,  [RT_FRAME_RDI] = 7,  [RT_FRAME_R8] = 8,   [RT_FRAME_R9] = 9,   [RT_FRAME_R10] = 10,
-        [RT_FRAME_R11] = 11, [RT_FRAME_R12] = 12, [RT_FRAME_R13] = 13, [RT_FRAME_R14] = 14, [RT_FRAME_R15] = 15,
+        [RT_FRAME_RAX] = 0,  [RT_FRAME_RCX] = 1,  [RT_FRAME_RDX] = 2,  [RT_FRAME_RBX] = 3,
+        [RT_FRAME_RBP] = 5,  [RT_FRAME_RSI] = 6,  [RT_FRAME_RDI] = 7,  [RT_FRAME_R8] = 8,
+        [RT_FRAME_R9] = 9,   [RT_FRAME_R10] = 10, [RT_FRAME_R11] = 11, [RT_FRAME_R12] = 12,
+        [RT_FRAME_R13] = 13, [RT_FRAME_R14] = 14, [RT_FRAME_R15] = 15,
     };
     int64_t offset = 8 * (int64_t)slot;
     uint64_t bias = writer->request->bias;
     if (slot == RT_FRAME_SITE || slot == RT_FRAME_BIAS || slot == RT_FRAME_RIP) {
-        store_constant(writer, slot == RT_FRAME_SITE ? hook->site : slot == RT_FRAME_BIAS ? bias : bias + hook->address, offset);
+        store_constant(writer,
+                       slot == RT_FRAME_SITE   ? hook->site
+                       : slot == RT_FRAME_BIAS ? bias
+                                               : bias + hook->address,
+                       offset);
     } else if (slot == RT_FRAME_RSP) {
         EMIT(writer, 0x50); /* push %rax */
         emit_wide(writer, 0x8d, RAX, 8 + frame_size);
@@ -143,7 +151,8 @@ static int64_t open_frame(struct writer *writer, const struct hook *hook)
     return size;
 }
 
-static void call_in_frame(struct writer *writer, uint64_t entry, int64_t frame_size, bool saves_flags)
+static void call_in_frame(struct writer *writer, uint64_t entry, int64_t frame_size,
+                          bool saves_flags)
 {
     int64_t flags = frame_size - RED_ZONE - 8, saved_rax = flags - 8;
     if (saves_flags) {
@@ -174,7 +183,10 @@ static void emit_syscall(struct writer *writer)
 /* The child may come back on another stack, so no frame lasts across the call. */
 static void emit_clone(struct writer *writer)
 {
-    struct hook hook = {.entry = writer->request->before_call, .frame_slots = RT_CALL_SLOTS, .site = __NR_clone, .saves_flags = true};
+    struct hook hook = {.entry = writer->request->before_call,
+                        .frame_slots = RT_CALL_SLOTS,
+                        .site = __NR_clone,
+                        .saves_flags = true};
     emit_handler(writer, &hook);
     emit_syscall(writer);
     hook.entry = writer->request->after_call;
@@ -183,7 +195,8 @@ static void emit_clone(struct writer *writer)
 
 static void emit_other_call(struct writer *writer, bool keeps_stack)
 {
-    int64_t size = open_frame(writer, &(struct hook){.frame_slots = RT_CALL_SLOTS, .saves_flags = true});
+    int64_t size =
+        open_frame(writer, &(struct hook){.frame_slots = RT_CALL_SLOTS, .saves_flags = true});
     EMIT(writer, 0x89, 0xc1); /* mov %eax, %ecx; the call clobbers that anyway */
     STORE(writer, 1, 8 * (int64_t)RT_FRAME_SITE);
     call_in_frame(writer, writer->request->before_call, size, true);
@@ -204,7 +217,8 @@ static size_t emit_open_jump(struct writer *writer)
 
 static void aim_here(struct writer *writer, size_t jump)
 {
-    put_distance(writer, writer->stubs->code.items + jump - sizeof(uint32_t), jump, writer->stubs->code.count);
+    put_distance(writer, writer->stubs->code.items + jump - sizeof(uint32_t), jump,
+                 writer->stubs->code.count);
 }
 
 /* Gives an open jump that is taken if %eax is among the clones, or the other hooked calls. */
@@ -214,7 +228,8 @@ static size_t emit_number_test(struct writer *writer, bool for_clones)
     EMIT(writer, 0x89, 0xc1); /* mov %eax, %ecx */
     for (int64_t number = 0, subtracted = 0; number < RT_CALL_LIMIT; number++) {
         enum rt_call_kind kind = rt_kind_of_call((uint64_t)number);
-        if (kind == RT_CALL_OTHER || (kind == RT_CALL_CLONE) != for_clones || (kind == RT_CALL_UNMAP && !writer->request->plan->hooks_unmappings))
+        if (kind == RT_CALL_OTHER || (kind == RT_CALL_CLONE) != for_clones ||
+            (kind == RT_CALL_UNMAP && !writer->request->plan->hooks_unmappings))
             continue;
         EMIT(writer, 0x8d, 0x89); /* lea N(%rcx), %ecx; jrcxz: a comparison that keeps the flags */
         emit_32(writer, (uint64_t)(subtracted - number));
@@ -225,14 +240,16 @@ static size_t emit_number_test(struct writer *writer, bool for_clones)
     EMIT(writer, SHORT_JUMP, LONGEST_PATCH);
     for (size_t i = 0; i < count; i++) {
         g_assert(writer->stubs->code.count - branches[i] <= INT8_MAX);
-        writer->stubs->code.items[branches[i] - 1] = (uint8_t)(writer->stubs->code.count - branches[i]);
+        writer->stubs->code.items[branches[i] - 1] =
+            (uint8_t)(writer->stubs->code.count - branches[i]);
     }
     return emit_open_jump(writer);
 }
 
 static void add_move(struct writer *writer, uint64_t address, bool is_bare_call)
 {
-    VEC_PUSH(writer->arena, &writer->stubs->moves, (struct move){writer->request->bias + address, here(writer), is_bare_call});
+    VEC_PUSH(writer->arena, &writer->stubs->moves,
+             (struct move){writer->request->bias + address, here(writer), is_bare_call});
 }
 
 /* A call that turns out not to be hooked is made at its own address, if that is still intact. */
@@ -262,8 +279,10 @@ static void emit_hooked_syscall(struct writer *writer, const struct hook *hook, 
     aim_here(writer, cloned);
 }
 
-/* A call pushes its own return address, so that unwinders and the callee see what they would have. */
-static void emit_moved(struct writer *writer, const struct instruction *instruction, uint64_t target)
+/* A call pushes its own return address, so that unwinders and the callee see what they would have.
+ */
+static void emit_moved(struct writer *writer, const struct instruction *instruction,
+                       uint64_t target)
 {
     uint64_t next = writer->request->bias + instruction->address + instruction->length;
     if (instruction->flow == FLOW_CALL) {
@@ -278,18 +297,23 @@ static void emit_moved(struct writer *writer, const struct instruction *instruct
         emit_distance(writer, target);
         return;
     }
-    emit(writer, object_bytes(listing_object(writer->request->plan->listing), instruction->address, &(size_t){0}), instruction->length);
+    emit(writer,
+         object_bytes(listing_object(writer->request->plan->listing), instruction->address,
+                      &(size_t){0}),
+         instruction->length);
     uint8_t *copy = writer->stubs->code.items + writer->stubs->code.count - instruction->length;
     if (instruction->flow == FLOW_CALL)
         copy[instruction->modrm] += 2 << 3; /* FF /2 becomes FF /4 */
     if (instruction->displacement) {
         int32_t distance;
         memcpy(&distance, copy + instruction->displacement, sizeof distance);
-        put_distance(writer, copy + instruction->displacement, here(writer), next + (uint64_t)(int64_t)distance);
+        put_distance(writer, copy + instruction->displacement, here(writer),
+                     next + (uint64_t)(int64_t)distance);
     }
 }
 
-static const struct hook *take_hook(struct writer *writer, uint64_t address, enum hook_kind last_kind)
+static const struct hook *take_hook(struct writer *writer, uint64_t address,
+                                    enum hook_kind last_kind)
 {
     const struct patch_plan *plan = writer->request->plan;
     while (writer->next_hook < plan->hooks.count) {
@@ -297,13 +321,15 @@ static const struct hook *take_hook(struct writer *writer, uint64_t address, enu
         if (hook->resolved > address || (hook->resolved == address && hook->kind > last_kind))
             break;
         writer->next_hook++;
-        if (hook->resolved == address && hook->route && (hook->kind > HOOK_HANDLER || writer->request->applies(writer->request->data, hook)))
+        if (hook->resolved == address && hook->route &&
+            (hook->kind > HOOK_HANDLER || writer->request->applies(writer->request->data, hook)))
             return hook;
     }
     return NULL;
 }
 
-static void emit_instruction(struct writer *writer, const struct instruction *instruction, bool is_intact)
+static void emit_instruction(struct writer *writer, const struct instruction *instruction,
+                             bool is_intact)
 {
     uint64_t address = instruction->address, target = writer->request->bias + instruction->target;
     const struct hook *hook;
@@ -328,20 +354,28 @@ static void emit_instruction(struct writer *writer, const struct instruction *in
         emit_moved(writer, instruction, target);
 }
 
-static void add_patch(struct writer *writer, uint64_t address, uint8_t opcode, uint8_t length, uint64_t to)
+static void add_patch(struct writer *writer, uint64_t address, uint8_t opcode, uint8_t length,
+                      uint64_t to)
 {
-    struct patch patch = {.address = writer->request->bias + address, .length = length, .patched = {opcode}};
-    memcpy(patch.original, object_bytes(listing_object(writer->request->plan->listing), address, &(size_t){0}), length);
+    struct patch patch = {
+        .address = writer->request->bias + address, .length = length, .patched = {opcode}};
+    memcpy(patch.original,
+           object_bytes(listing_object(writer->request->plan->listing), address, &(size_t){0}),
+           length);
     if (length > 1)
         put_distance(writer, patch.patched + 1, patch.address + length, to);
     VEC_PUSH(writer->arena, &writer->stubs->patches, patch);
 }
 
-static void add_landing(struct writer *writer, const struct window *window, uint64_t address, uint64_t stub)
+static void add_landing(struct writer *writer, const struct window *window, uint64_t address,
+                        uint64_t stub)
 {
-    struct landing landing = {address, {0xff, 0x25}, writer->request->bias + window->start, /* jmp *0(%rip) */
+    struct landing landing = {address,
+                              {0xff, 0x25},
+                              writer->request->bias + window->start, /* jmp *0(%rip) */
                               window->live_end + window->guards_next - window->start};
-    landing.partner = landing.window + (window->route == ROUTE_PAIR_FIRST) - (window->route == ROUTE_PAIR_SECOND);
+    landing.partner =
+        landing.window + (window->route == ROUTE_PAIR_FIRST) - (window->route == ROUTE_PAIR_SECOND);
     memcpy(landing.code + LANDING_SIZE - sizeof stub, &stub, sizeof stub);
     if (reaches(address + LONGEST_PATCH, stub)) {
         landing.code[0] = JUMP;
@@ -353,10 +387,12 @@ static void add_landing(struct writer *writer, const struct window *window, uint
 /* `first` is the address of a pair, and `distance` that of its second jump. */
 static uint64_t pair_target(uint64_t first, uint32_t distance, bool of_second)
 {
-    return first + LONGEST_PATCH + of_second + (uint64_t)(int64_t)(int32_t)(of_second ? distance : distance << 8 | JUMP);
+    return first + LONGEST_PATCH + of_second +
+           (uint64_t)(int64_t)(int32_t)(of_second ? distance : distance << 8 | JUMP);
 }
 
-/* The third byte matters to both jumps, the second mostly to the first, and the last only to the second. */
+/* The third byte matters to both jumps, the second mostly to the first, and the last only to the
+ * second. */
 static uint32_t choose_pair(const struct stub_request *request, uint64_t first)
 {
     for (uint32_t middle = UINT16_MAX; middle; middle--) {
@@ -365,8 +401,10 @@ static uint32_t choose_pair(const struct stub_request *request, uint64_t first)
             continue;
         for (uint32_t top = UINT8_MAX + 1; top-- > 0;) {
             distance = top << 24 | middle << 8;
-            uint64_t targets[] = {pair_target(first, distance, false), pair_target(first, distance, true)};
-            if (targets[0] - targets[1] + LANDING_SIZE > 2 * (uint64_t)LANDING_SIZE && request->can_land(request->data, targets[1], true)) {
+            uint64_t targets[] = {pair_target(first, distance, false),
+                                  pair_target(first, distance, true)};
+            if (targets[0] - targets[1] + LANDING_SIZE > 2 * (uint64_t)LANDING_SIZE &&
+                request->can_land(request->data, targets[1], true)) {
                 request->can_land(request->data, targets[0], true);
                 return distance;
             }
@@ -383,8 +421,10 @@ static void add_pair_route(struct writer *writer, const struct window *window, u
     bool is_second = window->route == ROUTE_PAIR_SECOND;
     uint64_t first = request->bias + window->start - is_second;
     if (!g_hash_table_contains(request->pairs, (void *)first))
-        g_hash_table_insert(request->pairs, (void *)first, GUINT_TO_POINTER(choose_pair(request, first)));
-    uint64_t target = pair_target(first, GPOINTER_TO_UINT(g_hash_table_lookup(request->pairs, (void *)first)), is_second);
+        g_hash_table_insert(request->pairs, (void *)first,
+                            GUINT_TO_POINTER(choose_pair(request, first)));
+    uint64_t target = pair_target(
+        first, GPOINTER_TO_UINT(g_hash_table_lookup(request->pairs, (void *)first)), is_second);
     add_landing(writer, window, target, stub);
     add_patch(writer, window->start, JUMP, is_second ? LONGEST_PATCH : 1, target);
 }
@@ -401,10 +441,12 @@ static void add_route(struct writer *writer, const struct window *window, uint64
         add_patch(writer, window->start, JUMP, 1, via);
         return;
     }
-    add_patch(writer, window->route == ROUTE_HOP ? window->via : window->start, JUMP, LONGEST_PATCH, stub);
+    add_patch(writer, window->route == ROUTE_HOP ? window->via : window->start, JUMP, LONGEST_PATCH,
+              stub);
     if (window->route == ROUTE_HOP) {
         add_patch(writer, window->start, SHORT_JUMP, 2, via);
-        VEC_PUSH(writer->arena, &writer->stubs->moves, (struct move){writer->request->bias + window->start, via});
+        VEC_PUSH(writer->arena, &writer->stubs->moves,
+                 (struct move){writer->request->bias + window->start, via});
     }
 }
 

@@ -14,18 +14,21 @@ static void append_print(GString *text, const struct variable *variable)
         g_string_append_printf(label, "%c%s", key ? ',' : '[', conversion_for(variable->keys[key]));
         g_string_append_printf(keys, ", __key%zu", key);
     }
-    g_autofree char *place = keys->len ? g_strdup_printf("%s[%s]", variable->name, keys->str + 1) : g_strdup(variable->name);
+    g_autofree char *place = keys->len ? g_strdup_printf("%s[%s]", variable->name, keys->str + 1)
+                                       : g_strdup(variable->name);
     if (keys->len) {
         g_string_append_c(label, ']');
         g_string_append_printf(text, "foreach ([%s] in %s-) ", keys->str + 1, variable->name);
     }
     if (variable->type != TYPE_STAT) {
-        g_string_append_printf(text, "printf(\"%s=%s\\n\"%s, %s);", label->str, conversion_for(variable->type), keys->str, place);
+        g_string_append_printf(text, "printf(\"%s=%s\\n\"%s, %s);", label->str,
+                               conversion_for(variable->type), keys->str, place);
         return;
     }
-    g_autoptr(GString) statement = g_string_new(
-        "if (@count(!)) printf(\"# @count=%d @min=%d @max=%d @sum=%d @avg=%d\\n\"?, @count(!), @min(!), @max(!), @sum(!), @avg(!))"
-        " else printf(\"# @count=0x0\\n\"?);");
+    g_autoptr(GString) statement =
+        g_string_new("if (@count(!)) printf(\"# @count=%d @min=%d @max=%d @sum=%d @avg=%d\\n\"?, "
+                     "@count(!), @min(!), @max(!), @sum(!), @avg(!))"
+                     " else printf(\"# @count=0x0\\n\"?);");
     g_string_replace(statement, "!", place, 0);
     g_string_replace(statement, "#", label->str, 0);
     g_string_replace(statement, "?", keys->str, 0);

@@ -12,27 +12,37 @@ struct routine *new_routine(struct elaboration *elaboration, const char *name, s
     struct arena *arena = elaboration->arena;
     if (++elaboration->routine_count == MOST_ROUTINES) {
         elaboration->is_too_large = true;
-        diag_error(elaboration->diag, span, "too-large", "the program has more than %d functions and handlers", MOST_ROUTINES);
+        diag_error(elaboration->diag, span, "too-large",
+                   "the program has more than %d functions and handlers", MOST_ROUTINES);
     }
-    return ARENA_NEW(arena, struct routine,
-        .function = {.name = name, .span = span, .body = ARENA_NEW(arena, struct stmt, .kind = STMT_BLOCK, .span = span)},
+    return ARENA_NEW(
+        arena, struct routine,
+        .function = {.name = name,
+                     .span = span,
+                     .body = ARENA_NEW(arena, struct stmt, .kind = STMT_BLOCK, .span = span)},
         .result.subject = arena_printf(arena, "the result of '%s'", name));
 }
 
 const char *site_kind(struct arena *arena, const struct site *site)
 {
-    return site ? arena_printf(arena, "%p %s", (const void *)site->provider, site->shape ? site->shape : "") : "";
+    return site ? arena_printf(arena, "%p %s", (const void *)site->provider,
+                               site->shape ? site->shape : "")
+                : "";
 }
 
 /* Adds the functions that `node` calls to `callees`. */
-static bool mentions_site(struct elaboration *elaboration, const struct file *file, const struct node *node, overload_list *callees)
+static bool mentions_site(struct elaboration *elaboration, const struct file *file,
+                          const struct node *node, overload_list *callees)
 {
     if (!node)
         return false;
-    const struct global_syntax *global = node->kind == NODE_NAME ? library_global(elaboration->script, file, node->text) : NULL;
-    if (node->kind == NODE_CONTEXT || (global && global->per_thread) || (node->kind == NODE_CALL && strcmp(node->text, "__register") == 0))
+    const struct global_syntax *global =
+        node->kind == NODE_NAME ? library_global(elaboration->script, file, node->text) : NULL;
+    if (node->kind == NODE_CONTEXT || (global && global->per_thread) ||
+        (node->kind == NODE_CALL && strcmp(node->text, "__register") == 0))
         return true;
-    if (node->kind == NODE_CALL && g_hash_table_contains(elaboration->script->functions, node->text)) {
+    if (node->kind == NODE_CALL &&
+        g_hash_table_contains(elaboration->script->functions, node->text)) {
         overload_list overloads = library_functions(elaboration->script, file, node->text);
         VEC_EACH (callee, &overloads)
             VEC_PUSH(elaboration->arena, callees, callee);
@@ -53,8 +63,10 @@ static bool depends_on_site(struct elaboration *elaboration, const overload_list
         VEC_PUSH(elaboration->arena, &queue, function);
     VEC_EACH (function, &queue) {
         void *known = NULL;
-        bool is_known = g_hash_table_lookup_extended(elaboration->sensitivity, function, NULL, &known);
-        if (known || (!is_known && g_hash_table_add(seen, function) && mentions_site(elaboration, function->file, function->body, &queue))) {
+        bool is_known =
+            g_hash_table_lookup_extended(elaboration->sensitivity, function, NULL, &known);
+        if (known || (!is_known && g_hash_table_add(seen, function) &&
+                      mentions_site(elaboration, function->file, function->body, &queue))) {
             g_hash_table_insert(elaboration->sensitivity, overloads->items[0], yes);
             return true;
         }
@@ -70,14 +82,16 @@ struct routine *find_routine(struct scope *scope, overload_list overloads)
     const struct function_syntax *syntax = overloads.items[0];
     const struct site *site = depends_on_site(elaboration, &overloads) ? scope->site : NULL;
     scope->used_site |= site != NULL;
-    const char *key = arena_printf(scope->arena, "%p %zu %s", (const void *)syntax, overloads.count, site_kind(scope->arena, site));
+    const char *key = arena_printf(scope->arena, "%p %zu %s", (const void *)syntax, overloads.count,
+                                   site_kind(scope->arena, site));
     struct routine *routine = g_hash_table_lookup(elaboration->routines, key);
     if (routine)
         return routine;
     routine = new_routine(elaboration, syntax->result.name, syntax->result.span);
     routine->syntax = syntax;
     routine->site = site;
-    routine->fallbacks = (overload_list){.items = overloads.items + 1, .count = overloads.count - 1};
+    routine->fallbacks =
+        (overload_list){.items = overloads.items + 1, .count = overloads.count - 1};
     routine->is_from_library = syntax->file->source->is_library;
     routine->result.type = syntax->result.type;
     routine->result.evidence = syntax->result.span;
@@ -88,7 +102,8 @@ struct routine *find_routine(struct scope *scope, overload_list overloads)
 }
 
 /* What only the standard library can call. Gives NULL for any other name. */
-static struct expr *translate_intrinsic(struct scope *scope, const struct node *node, const expr_list *arguments)
+static struct expr *translate_intrinsic(struct scope *scope, const struct node *node,
+                                        const expr_list *arguments)
 {
     struct span span = span_in(scope, node);
     const char prefix[] = "__builtin_";
@@ -97,32 +112,40 @@ static struct expr *translate_intrinsic(struct scope *scope, const struct node *
         if (!builtin || builtin_parameter_count(builtin) != arguments->count)
             return NULL;
         scope->elaboration->uses_regex_groups |= builtin == builtin_find("regex_groups");
-        return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_BUILTIN, .span = span, .call = {.builtin = builtin, .arguments = *arguments});
+        return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_BUILTIN, .span = span,
+                         .call = {.builtin = builtin, .arguments = *arguments});
     }
     if (arguments->count != 1 || arguments->items[0]->kind != EXPR_NUMBER)
         return NULL;
     int64_t number = arguments->items[0]->number;
     if (strcmp(node->text, "__site_text") == 0)
-        return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_SITE_TEXT, .span = span, .site_text = (enum site_text)number);
+        return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_SITE_TEXT, .span = span,
+                         .site_text = (enum site_text)number);
     if (strcmp(node->text, "__register") != 0)
         return NULL;
     if (scope->site->place == PLACE_TARGET)
         return expr_frame(scope->arena, span, (enum rt_frame_slot)number);
-    return expr_builtin(scope->arena, span, "refuse", expr_string(scope->arena, span, "this probe has no registers or arguments"));
+    return expr_builtin(
+        scope->arena, span, "refuse",
+        expr_string(scope->arena, span, "this probe has no registers or arguments"));
 }
 
 /*
  * A library function that only returns an expression of literal arguments is expanded in place, so
  * that long_arg(1) comes down to one register. Gives NULL for any other.
  */
-static struct expr *expand_in_place(struct scope *scope, const struct node *node, const struct function_syntax *function,
+static struct expr *expand_in_place(struct scope *scope, const struct node *node,
+                                    const struct function_syntax *function,
                                     const expr_list *arguments)
 {
     const node_list *body = &function->body->children;
-    if (function->file->origin != FROM_STANDARD_LIBRARY || body->count != 1 || body->items[0]->kind != NODE_RETURN)
+    if (function->file->origin != FROM_STANDARD_LIBRARY || body->count != 1 ||
+        body->items[0]->kind != NODE_RETURN)
         return NULL;
     VEC_EACH (argument, arguments)
-        if (argument->kind != (function->parameters.items[argument_index].type == TYPE_LONG ? EXPR_NUMBER : EXPR_STRING))
+        if (argument->kind != (function->parameters.items[argument_index].type == TYPE_LONG
+                                   ? EXPR_NUMBER
+                                   : EXPR_STRING))
             return NULL;
     struct scope inner = *scope;
     inner.file = function->file;
@@ -133,22 +156,27 @@ static struct expr *expand_in_place(struct scope *scope, const struct node *node
     return translate_expr(&inner, body->items[0]->children.items[0]);
 }
 
-static struct expr *reject_call(struct scope *scope, const struct node *node, const overload_list *overloads)
+static struct expr *reject_call(struct scope *scope, const struct node *node,
+                                const overload_list *overloads)
 {
     struct stap_script *script = scope->elaboration->script;
     if (overloads->count) {
-        struct expr *expr = reject(scope, node, "wrong-arguments", "'%s' does not take %zu argument%s", node->text,
-                                   node->children.count, node->children.count == 1 ? "" : "s");
+        struct expr *expr =
+            reject(scope, node, "wrong-arguments", "'%s' does not take %zu argument%s", node->text,
+                   node->children.count, node->children.count == 1 ? "" : "s");
         VEC_EACH (function, overloads)
-            diag_note(script->diag, function->file->source->is_library ? (struct span){0} : function->result.span,
-                      "it %s %zu", function_index ? "also takes" : "takes", function->parameters.count);
+            diag_note(script->diag,
+                      function->file->source->is_library ? (struct span){0} : function->result.span,
+                      "it %s %zu", function_index ? "also takes" : "takes",
+                      function->parameters.count);
         return expr;
     }
     struct suggestions close = {.wanted = node->text};
     library_suggest(script->functions, &close);
     for (const char *const *name = print_names; *name; name++)
         suggest(&close, *name);
-    struct expr *expr = reject(scope, node, "unknown-function", "there is no function '%s'%s", node->text, suggestions_text(scope->arena, &close));
+    struct expr *expr = reject(scope, node, "unknown-function", "there is no function '%s'%s",
+                               node->text, suggestions_text(scope->arena, &close));
     library_blame(script, node->text);
     return expr;
 }
@@ -161,10 +189,12 @@ struct expr *translate_call(struct scope *scope, const struct node *node)
     expr_list arguments = {0};
     VEC_EACH (argument, &node->children)
         VEC_PUSH(scope->arena, &arguments, translate_expr(scope, argument));
-    if (scope->file->origin == FROM_STANDARD_LIBRARY && (expr = translate_intrinsic(scope, node, &arguments)))
+    if (scope->file->origin == FROM_STANDARD_LIBRARY &&
+        (expr = translate_intrinsic(scope, node, &arguments)))
         return expr;
 
-    overload_list all = library_functions(scope->elaboration->script, scope->file, node->text), fitting = {0};
+    overload_list all = library_functions(scope->elaboration->script, scope->file, node->text),
+                  fitting = {0};
     VEC_EACH (function, &all)
         if (function->parameters.count == arguments.count)
             VEC_PUSH(scope->arena, &fitting, function);
@@ -172,6 +202,7 @@ struct expr *translate_call(struct scope *scope, const struct node *node)
         return reject_call(scope, node, &all);
     if ((expr = expand_in_place(scope, node, fitting.items[0], &arguments)))
         return expr;
-    return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_CALL, .span = span_in(scope, node),
-                     .call = {.function = &find_routine(scope, fitting)->function, .arguments = arguments});
+    return ARENA_NEW(
+        scope->arena, struct expr, .kind = EXPR_CALL, .span = span_in(scope, node),
+        .call = {.function = &find_routine(scope, fitting)->function, .arguments = arguments});
 }

@@ -38,7 +38,8 @@ static const char *kernel_option(struct arena *arena, const char *name, const ch
     return value;
 }
 
-static bool look_up(const struct preprocessor *preprocessor, const char *name, struct operand *operand)
+static bool look_up(const struct preprocessor *preprocessor, const char *name,
+                    struct operand *operand)
 {
     struct arena *arena = preprocessor->arena;
     const struct stap_options *options = preprocessor->options;
@@ -48,9 +49,11 @@ static bool look_up(const struct preprocessor *preprocessor, const char *name, s
         const char *name;
         struct operand value;
     } facts[] = {
-        {"kernel_v", {BY_VERSION, arena_strndup(arena, system.release, strcspn(system.release, "-")), 0}},
+        {"kernel_v",
+         {BY_VERSION, arena_strndup(arena, system.release, strcspn(system.release, "-")), 0}},
         {"kernel_vr", {BY_VERSION, arena_strdup(arena, system.release), 0}},
-        {"systemtap_v", {BY_VERSION, options->compatible ? options->compatible : STAP_LANGUAGE_LEVEL, 0}},
+        {"systemtap_v",
+         {BY_VERSION, options->compatible ? options->compatible : STAP_LANGUAGE_LEVEL, 0}},
         {"arch", {BY_GLOB, arena_strdup(arena, system.machine), 0}},
         {"runtime", {BY_GLOB, options->runtime ? options->runtime : "kernel", 0}},
         {"systemtap_privilege", {BY_GLOB, "stapdev", 0}},
@@ -83,11 +86,14 @@ static bool read_operand(struct reader *reader, struct operand *operand)
         return false;
     const struct token *token = reader->next++;
     if (token->kind == TOKEN_NUMBER)
-        *operand = (struct operand){BY_NUMBER, NULL, (int64_t)(negative ? -(uint64_t)token->number : (uint64_t)token->number)};
+        *operand = (struct operand){
+            BY_NUMBER, NULL,
+            (int64_t)(negative ? -(uint64_t)token->number : (uint64_t)token->number)};
     else if (token->kind == TOKEN_STRING && !negative)
         *operand = (struct operand){BY_BYTES, token->text, 0};
     else
-        return token->kind == TOKEN_WORD && !negative && look_up(reader->preprocessor, token->text, operand);
+        return token->kind == TOKEN_WORD && !negative &&
+               look_up(reader->preprocessor, token->text, operand);
     return true;
 }
 
@@ -105,7 +111,8 @@ static bool compare(struct operand left, struct operand right, bool for_equality
         *order = fnmatch(right.text, left.text, 0);
         return for_equality;
     }
-    *order = left.comparison == BY_VERSION ? strverscmp(left.text, right.text) : strcmp(left.text, right.text);
+    *order = left.comparison == BY_VERSION ? strverscmp(left.text, right.text)
+                                           : strcmp(left.text, right.text);
     return true;
 }
 
@@ -125,9 +132,12 @@ static bool read_comparison(struct reader *reader, bool *holds)
         int order = 0;
         if (!skip_if(reader, operators[i].text))
             continue;
-        if (!read_operand(reader, &right) || !compare(left, right, operators[i].less == operators[i].greater, &order))
+        if (!read_operand(reader, &right) ||
+            !compare(left, right, operators[i].less == operators[i].greater, &order))
             return false;
-        *holds = order < 0 ? operators[i].less : order > 0 ? operators[i].greater : operators[i].equal;
+        *holds = order < 0   ? operators[i].less
+                 : order > 0 ? operators[i].greater
+                             : operators[i].equal;
         return true;
     }
     return false;
@@ -137,7 +147,8 @@ static bool read_comparison(struct reader *reader, bool *holds)
 bool evaluate_condition(const struct preprocessor *preprocessor, const token_list *tokens,
                         struct span where, bool *holds)
 {
-    struct reader reader = {preprocessor, tokens->items, tokens->count ? tokens->items + tokens->count : NULL};
+    struct reader reader = {preprocessor, tokens->items,
+                            tokens->count ? tokens->items + tokens->count : NULL};
     bool any = false, all = true;
     for (bool one = false; read_comparison(&reader, &one);) {
         all &= one;
@@ -152,7 +163,8 @@ bool evaluate_condition(const struct preprocessor *preprocessor, const token_lis
         if (!skip_if(&reader, "||"))
             break;
     }
-    diag_error(preprocessor->diag, reader.next > tokens->items ? reader.next[-1].span : where, "bad-conditional",
+    diag_error(preprocessor->diag, reader.next > tokens->items ? reader.next[-1].span : where,
+               "bad-conditional",
                "a condition compares two numbers or two strings, or one of kernel_v, kernel_vr, "
                "systemtap_v, arch, runtime and CONFIG_* with a string");
     return false;

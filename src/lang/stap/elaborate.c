@@ -11,11 +11,12 @@ struct elaboration *elaboration_new(struct stap_script *script, const struct res
 {
     struct arena *arena = script->arena;
     return ARENA_NEW(arena, struct elaboration, script, arena, script->diag, resolver,
-        .program = ARENA_NEW(arena, struct program, .arena = arena, .limits = script->options->limits),
-        .globals = arena_table(arena, NULL, NULL),
-        .routines = arena_table(arena, g_str_hash, g_str_equal),
-        .sensitivity = arena_table(arena, NULL, NULL),
-        .handlers = arena_table(arena, g_str_hash, g_str_equal));
+                     .program = ARENA_NEW(arena, struct program, .arena = arena,
+                                          .limits = script->options->limits),
+                     .globals = arena_table(arena, NULL, NULL),
+                     .routines = arena_table(arena, g_str_hash, g_str_equal),
+                     .sensitivity = arena_table(arena, NULL, NULL),
+                     .handlers = arena_table(arena, g_str_hash, g_str_equal));
 }
 
 static void translate_guard(struct scope *scope, const struct node *condition)
@@ -45,7 +46,8 @@ struct routine *translate_handler(struct elaboration *elaboration, const struct 
 {
     g_autoptr(GHashTable) locals = g_hash_table_new(g_str_hash, g_str_equal);
     struct routine *routine = new_routine(elaboration, "probe", probe->span);
-    struct scope scope = {elaboration, elaboration->arena, routine, .site = found->site, .locals = locals};
+    struct scope scope = {elaboration, elaboration->arena, routine, .site = found->site,
+                          .locals = locals};
     for (const struct link *link = found->innermost; link; link = link->outer) {
         library_use(elaboration->script, scope.file = link->file);
         if (link->condition)
@@ -63,12 +65,14 @@ struct routine *translate_handler(struct elaboration *elaboration, const struct 
 }
 
 /* Sites share a handler unless it reads something that differs between them. */
-static struct handler *find_handler(struct elaboration *elaboration, const struct probe_syntax *probe,
+static struct handler *find_handler(struct elaboration *elaboration,
+                                    const struct probe_syntax *probe,
                                     const struct found_site *found, routine_list *bodies)
 {
     struct arena *arena = elaboration->arena;
     const struct site *site = found->site;
-    const char *general = arena_printf(arena, "%p %p %d", (const void *)probe, (const void *)found->innermost, site->trigger);
+    const char *general = arena_printf(arena, "%p %p %d", (const void *)probe,
+                                       (const void *)found->innermost, site->trigger);
     const char *particular = arena_printf(arena, "%s %s", general, site_kind(arena, site));
     struct handler *handler = g_hash_table_lookup(elaboration->handlers, general);
     if (handler || (handler = g_hash_table_lookup(elaboration->handlers, particular)))
@@ -76,7 +80,8 @@ static struct handler *find_handler(struct elaboration *elaboration, const struc
     struct routine *routine = translate_handler(elaboration, probe, found);
     handler = ARENA_NEW(arena, struct handler, elaboration->program->handlers.count, site->place,
                         site->trigger == TRIGGER_TIMER, &routine->function);
-    g_hash_table_insert(elaboration->handlers, (char *)(routine->site ? particular : general), handler);
+    g_hash_table_insert(elaboration->handlers, (char *)(routine->site ? particular : general),
+                        handler);
     VEC_PUSH(arena, bodies, routine);
     if (site->trigger != TRIGGER_NEVER)
         VEC_PUSH(arena, &elaboration->program->handlers, handler);
@@ -84,7 +89,8 @@ static struct handler *find_handler(struct elaboration *elaboration, const struc
 }
 
 /* Gives how many sites the probe has. */
-static size_t add_probe(struct elaboration *elaboration, const struct probe_syntax *probe, routine_list *bodies)
+static size_t add_probe(struct elaboration *elaboration, const struct probe_syntax *probe,
+                        routine_list *bodies)
 {
     struct program *program = elaboration->program;
     found_site_list sites = find_sites(elaboration->script, elaboration->resolver, probe);
@@ -126,7 +132,8 @@ routine_list with_callees(struct arena *arena, const routine_list *handlers)
     VEC_EACH (handler, handlers)
         VEC_PUSH(arena, &gathering.routines, handler);
     VEC_EACH (routine, &gathering.routines)
-        visit_stmt(&(struct visitor){.expr = gather_callee, .data = &gathering}, routine->function.body);
+        visit_stmt(&(struct visitor){.expr = gather_callee, .data = &gathering},
+                   routine->function.body);
     return gathering.routines;
 }
 
@@ -135,11 +142,13 @@ static void set_global(struct elaboration *elaboration, const char *setting)
     struct arena *arena = elaboration->arena;
     const char *name = arena_strndup(arena, setting, strcspn(setting, "="));
     const char *value = setting + strlen(name) + (setting[strlen(name)] == '=');
-    const struct global_syntax *syntax = library_global(elaboration->script, elaboration->script->used_files.items[0], name);
+    const struct global_syntax *syntax =
+        library_global(elaboration->script, elaboration->script->used_files.items[0], name);
     if (!syntax) {
         struct suggestions close = {.wanted = name};
         library_suggest(elaboration->script->globals, &close);
-        diag_error(elaboration->diag, (struct span){0}, "bad-setting", "-G: the script has no global '%s'%s", name, suggestions_text(arena, &close));
+        diag_error(elaboration->diag, (struct span){0}, "bad-setting",
+                   "-G: the script has no global '%s'%s", name, suggestions_text(arena, &close));
         return;
     }
     struct symbol *global = find_global(elaboration, syntax);
@@ -151,13 +160,20 @@ static void set_global(struct elaboration *elaboration, const char *setting)
         settle_type(&global->value, is_number ? TYPE_LONG : TYPE_STRING);
     enum type type = type_in(&global->value);
     if (global->variable.key_count || type == TYPE_STAT || (type == TYPE_LONG && !is_number))
-        diag_error(elaboration->diag, syntax->span, "bad-setting", "-G: '%s' is %s%s, so it cannot be set to '%s'", name,
+        diag_error(elaboration->diag, syntax->span, "bad-setting",
+                   "-G: '%s' is %s%s, so it cannot be set to '%s'", name,
                    global->variable.key_count ? "an array of " : "a ", type_name(type), value);
-    global->variable.initial = type == TYPE_LONG ? expr_number(arena, syntax->span, number)
-        : expr_string(arena, syntax->span, arena_strndup(arena, value, MIN(strlen(value), elaboration->program->limits.max_string)));
+    global->variable.initial =
+        type == TYPE_LONG
+            ? expr_number(arena, syntax->span, number)
+            : expr_string(
+                  arena, syntax->span,
+                  arena_strndup(arena, value,
+                                MIN(strlen(value), elaboration->program->limits.max_string)));
 }
 
-/* A file that is used brings its probes, which may use further files. Gives the script's own sites. */
+/* A file that is used brings its probes, which may use further files. Gives the script's own sites.
+ */
 static size_t add_probes(struct elaboration *elaboration, size_t first_file, routine_list *bodies)
 {
     size_t own_sites = 0;
@@ -204,11 +220,13 @@ struct program *stap_elaborate(struct stap_script *script, const struct resolver
     VEC_EACH (file, &script->used_files) {
         VEC_EACH (global, &file->globals)
             if (find_global(elaboration, global)->variable.index == MOST_GLOBALS)
-                diag_error(diag, global->span, "too-large", "the script has more than %d globals", MOST_GLOBALS);
+                diag_error(diag, global->span, "too-large", "the script has more than %d globals",
+                           MOST_GLOBALS);
     }
     routine_list bodies = {0};
     if (!add_probes(elaboration, 0, &bodies) && !diag->errors)
-        diag_error(diag, (struct span){0}, "no-probes", "the script has no probe that matches anything");
+        diag_error(diag, (struct span){0}, "no-probes",
+                   "the script has no probe that matches anything");
     if (elaboration->is_too_large)
         return NULL;
 

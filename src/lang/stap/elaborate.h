@@ -54,7 +54,7 @@ struct elaboration {
     GHashTable *handlers;    /* by probe, the way there and the kind of site */
     routine_list untranslated;
     variable_list written_globals; /* in the order of their first assignments */
-    VEC(struct stmt *) guards; /* made from probe conditions */
+    VEC(struct stmt *) guards;     /* made from probe conditions */
     size_t nodes, unavailable, routine_count;
     bool uses_regex_groups, is_too_large;
     bool had_errors; /* before types were settled, so some may be unknown for that reason */
@@ -80,7 +80,7 @@ struct scope {
 };
 
 /* Stand-ins that are gone from the finished tree. */
-extern const struct builtin unavailable_builtin; /* its argument says why */
+extern const struct builtin unavailable_builtin;               /* its argument says why */
 extern const struct builtin print_builtin, print_line_builtin; /* an EXPR_FORMAT with a delimiter */
 extern const char *const print_names[];
 
@@ -97,8 +97,8 @@ static inline struct routine *routine_of(const struct function *function)
 /* names.c */
 struct span span_in(const struct scope *scope, const struct node *node);
 /* Reports an error, and gives an expression that causes no more. */
-struct expr *reject(const struct scope *scope, const struct node *node, const char *tag, const char *format, ...)
-    G_GNUC_PRINTF(4, 5);
+struct expr *reject(const struct scope *scope, const struct node *node, const char *tag,
+                    const char *format, ...) G_GNUC_PRINTF(4, 5);
 struct expr *unavailable(const struct scope *scope, struct span span, const char *reason);
 struct symbol *find_global(struct elaboration *elaboration, const struct global_syntax *syntax);
 struct variable *add_local(struct scope *scope, const char *name, struct span span);
@@ -113,7 +113,8 @@ enum access_use {
 };
 
 /* `node` is a name, or an array with its keys. Gives false after an error. */
-bool translate_access(struct scope *scope, const struct node *node, unsigned uses, struct access *access);
+bool translate_access(struct scope *scope, const struct node *node, unsigned uses,
+                      struct access *access);
 /* Whether an access here has the thread's id put before the script's keys. */
 bool has_hidden_key(const struct scope *scope, const struct variable *variable);
 
@@ -121,7 +122,8 @@ bool has_hidden_key(const struct scope *scope, const struct variable *variable);
 struct expr *translate_expr(struct scope *scope, const struct node *node);
 struct expr *translate_effect(struct scope *scope, const struct node *node);
 struct expr *translate_context(struct scope *scope, const struct node *node);
-/* Whether a constant test came from @defined, so that its dead branch must not even be looked at. */
+/* Whether a constant test came from @defined, so that its dead branch must not even be looked at.
+ */
 bool mentions_defined(const struct node *node);
 
 /* statistics.c */

@@ -16,7 +16,9 @@ static struct type_cell *cell_of(const struct expr *expr)
         return cell_of(expr->conditional.then);
     if (expr->kind == EXPR_CALL)
         return &routine_of(expr->call.function)->result;
-    return expr->kind == EXPR_LOAD || expr->kind == EXPR_ASSIGN ? &symbol_of(expr->state.access.variable)->value : NULL;
+    return expr->kind == EXPR_LOAD || expr->kind == EXPR_ASSIGN
+               ? &symbol_of(expr->state.access.variable)->value
+               : NULL;
 }
 
 static enum type type_of(const struct expr *expr)
@@ -46,7 +48,8 @@ static void finish_format(struct elaboration *elaboration, struct expr *print)
         struct type_cell *cell = cell_of(argument);
         argument->type = type_of(argument);
         if (cell && !type_in(cell) && !elaboration->had_errors)
-            diag_error(elaboration->diag, argument->span, "unknown-type", "nothing shows whether %s is a long or a string", cell->subject);
+            diag_error(elaboration->diag, argument->span, "unknown-type",
+                       "nothing shows whether %s is a long or a string", cell->subject);
     }
     finish_print(elaboration->arena, print);
 }
@@ -57,14 +60,19 @@ static void finish_expr(void *data, const struct expr *visited)
     struct expr *expr = (struct expr *)visited;
     expr->type = type_of(expr);
     if (expr->type == TYPE_STAT && expr->kind != EXPR_CONDITIONAL && !elaboration->had_errors)
-        diag_error(elaboration->diag, expr->span, "type-conflict", "%s is a statistic; add to it with <<<, and read it with @count, @sum or another extractor", cell_of(expr)->subject);
+        diag_error(elaboration->diag, expr->span, "type-conflict",
+                   "%s is a statistic; add to it with <<<, and read it with @count, @sum or "
+                   "another extractor",
+                   cell_of(expr)->subject);
     if (expr->kind == EXPR_FORMAT)
         finish_format(elaboration, expr);
     if (expr->kind == EXPR_BUILTIN && strcmp(expr->call.builtin->name, "regex_match") == 0) {
         struct expr *pattern = expr->call.arguments.items[1];
         g_autoptr(GError) error = NULL;
-        if (!regex_compile(elaboration->arena, pattern->string.bytes, elaboration->uses_regex_groups, &pattern->string, &error))
-            diag_error(elaboration->diag, pattern->span, "bad-regex", "this regular expression is wrong: %s", error->message);
+        if (!regex_compile(elaboration->arena, pattern->string.bytes,
+                           elaboration->uses_regex_groups, &pattern->string, &error))
+            diag_error(elaboration->diag, pattern->span, "bad-regex",
+                       "this regular expression is wrong: %s", error->message);
     }
 }
 
@@ -74,9 +82,11 @@ struct change_search {
     struct span found;
 };
 
-static void note_change(struct change_search *search, const struct variable *variable, struct span span)
+static void note_change(struct change_search *search, const struct variable *variable,
+                        struct span span)
 {
-    if (!search->found.source && (search->variable ? variable == search->variable : variable->is_global))
+    if (!search->found.source &&
+        (search->variable ? variable == search->variable : variable->is_global))
         search->found = span;
 }
 
@@ -103,38 +113,46 @@ static void finish_stmt(void *data, const struct stmt *visited)
 {
     struct elaboration *elaboration = data;
     struct stmt *stmt = (struct stmt *)visited;
-    while (stmt->kind == STMT_DELETE && stmt->deleted.keys.count < stmt->deleted.variable->key_count)
+    while (stmt->kind == STMT_DELETE &&
+           stmt->deleted.keys.count < stmt->deleted.variable->key_count)
         VEC_PUSH(elaboration->arena, &stmt->deleted.keys, NULL);
     if (stmt->kind != STMT_FOREACH)
         return;
     const struct variable *array = stmt->foreach->access.variable;
     struct span change = first_change(stmt->foreach->body, array);
     if (change.source) {
-        diag_error(elaboration->diag, change, "changed-in-foreach", "'%s' cannot be changed while a foreach visits it", array->name);
+        diag_error(elaboration->diag, change, "changed-in-foreach",
+                   "'%s' cannot be changed while a foreach visits it", array->name);
         diag_note(elaboration->diag, stmt->span, "the foreach is here");
     }
     if (stmt->foreach->value && array->type == TYPE_STAT)
-        diag_error(elaboration->diag, stmt->span, "type-conflict", "'%s' holds statistics, which cannot be assigned to a variable", array->name);
+        diag_error(elaboration->diag, stmt->span, "type-conflict",
+                   "'%s' holds statistics, which cannot be assigned to a variable", array->name);
 }
 
-static void warn_of_unset(struct elaboration *elaboration, const struct function *function, const struct symbol *local)
+static void warn_of_unset(struct elaboration *elaboration, const struct function *function,
+                          const struct symbol *local)
 {
-    if (elaboration->had_errors || local->first_write.source || !local->reads || !local->first_read.source)
+    if (elaboration->had_errors || local->first_write.source || !local->reads ||
+        !local->first_read.source)
         return;
     struct suggestions close = {.wanted = local->variable.name};
     library_suggest(elaboration->script->globals, &close);
     VEC_EACH (other, &function->locals)
         if (elaboration->diag->warnings < DEEPEST_SYNTAX && symbol_of(other)->first_write.source)
             suggest(&close, other->name);
-    diag_warning(elaboration->diag, local->first_read, "never-assigned", "'%s' is never assigned, so it is always %s%s", local->variable.name,
-                 local->variable.type == TYPE_STRING ? "empty" : "0", suggestions_text(elaboration->arena, &close));
+    diag_warning(elaboration->diag, local->first_read, "never-assigned",
+                 "'%s' is never assigned, so it is always %s%s", local->variable.name,
+                 local->variable.type == TYPE_STRING ? "empty" : "0",
+                 suggestions_text(elaboration->arena, &close));
 }
 
 static void forget_groups_first(struct elaboration *elaboration, struct function *handler)
 {
     struct scope scope = {.arena = elaboration->arena};
     stmt_list *body = &handler->body->block;
-    struct stmt *forget = expr_stmt(&scope, STMT_EXPR, expr_builtin(scope.arena, handler->span, "regex_forget"));
+    struct stmt *forget =
+        expr_stmt(&scope, STMT_EXPR, expr_builtin(scope.arena, handler->span, "regex_forget"));
     VEC_PUSH(scope.arena, body, forget);
     memmove(body->items + 1, body->items, (body->count - 1) * sizeof *body->items);
     body->items[0] = forget;
@@ -148,8 +166,10 @@ void finish_global(struct elaboration *elaboration, struct symbol *global)
     variable->type = settled(&global->value);
     for (size_t key = 0; key < variable->key_count; key++)
         variable->keys[key] = settled(&global->keys[key]);
-    if (!elaboration->had_errors && global->first_read.source && !global->first_write.source && !variable->initial && !variable->from_library)
-        diag_warning(elaboration->diag, global->first_read, "never-assigned", "the global '%s' is never assigned", variable->name);
+    if (!elaboration->had_errors && global->first_read.source && !global->first_write.source &&
+        !variable->initial && !variable->from_library)
+        diag_warning(elaboration->diag, global->first_read, "never-assigned",
+                     "the global '%s' is never assigned", variable->name);
 }
 
 void finish(struct elaboration *elaboration, const routine_list *routines)
@@ -168,6 +188,7 @@ void finish(struct elaboration *elaboration, const routine_list *routines)
     VEC_EACH (guard, &elaboration->guards) {
         struct span change = first_change(guard, NULL);
         if (change.source)
-            diag_error(elaboration->diag, change, "condition-writes", "a probe's condition cannot change a variable");
+            diag_error(elaboration->diag, change, "condition-writes",
+                       "a probe's condition cannot change a variable");
     }
 }

@@ -37,14 +37,16 @@ void settle_type(struct type_cell *cell, enum type type)
 
 static struct type_cell *known(const struct inference *inference, enum type type, struct span span)
 {
-    return ARENA_NEW(inference->elaboration->arena, struct type_cell, .type = type, .evidence = span);
+    return ARENA_NEW(inference->elaboration->arena, struct type_cell, .type = type,
+                     .evidence = span);
 }
 
 static void show_evidence(struct diagnostics *diag, struct type_cell *cell, struct span shown)
 {
     const struct type_cell *root = root_of(cell);
     struct span span = root->evidence;
-    if (!span.source || span.source->is_library || (span.source == shown.source && span.offset == shown.offset))
+    if (!span.source || span.source->is_library ||
+        (span.source == shown.source && span.offset == shown.offset))
         return;
     if (cell->subject)
         diag_note(diag, span, "%s is a %s because of this", cell->subject, type_name(root->type));
@@ -53,7 +55,8 @@ static void show_evidence(struct diagnostics *diag, struct type_cell *cell, stru
 }
 
 /* `found` is the type of what is at `span`. */
-static void unify(const struct inference *inference, struct type_cell *wanted, struct type_cell *found, struct span span)
+static void unify(const struct inference *inference, struct type_cell *wanted,
+                  struct type_cell *found, struct span span)
 {
     struct diagnostics *diag = inference->elaboration->diag;
     struct type_cell *a = root_of(wanted), *b = root_of(found);
@@ -67,11 +70,14 @@ static void unify(const struct inference *inference, struct type_cell *wanted, s
         open->evidence = span;
     } else {
         const char *subject = found->subject ? found->subject : "this";
-        const char *hint = b->type == TYPE_STAT ? "; read it with @count, @sum or another extractor" : "";
+        const char *hint =
+            b->type == TYPE_STAT ? "; read it with @count, @sum or another extractor" : "";
         if (wanted->subject)
-            diag_error(diag, span, "type-conflict", "%s is a %s, but %s is a %s%s", wanted->subject, type_name(a->type), subject, type_name(b->type), hint);
+            diag_error(diag, span, "type-conflict", "%s is a %s, but %s is a %s%s", wanted->subject,
+                       type_name(a->type), subject, type_name(b->type), hint);
         else
-            diag_error(diag, span, "type-conflict", "a %s is needed here, but %s is a %s%s", type_name(a->type), subject, type_name(b->type), hint);
+            diag_error(diag, span, "type-conflict", "a %s is needed here, but %s is a %s%s",
+                       type_name(a->type), subject, type_name(b->type), hint);
         show_evidence(diag, wanted, span);
         show_evidence(diag, found, span);
     }
@@ -88,11 +94,13 @@ static void require_type(struct inference *inference, enum type type, const stru
     require(inference, &(struct type_cell){.type = type}, expr);
 }
 
-static struct type_cell *key_cell(const struct inference *inference, const struct variable *array, size_t key)
+static struct type_cell *key_cell(const struct inference *inference, const struct variable *array,
+                                  size_t key)
 {
     struct type_cell *cell = &symbol_of(array)->keys[key];
     if (!cell->subject)
-        cell->subject = arena_printf(inference->elaboration->arena, "key %zu of '%s'", key + 1, array->name);
+        cell->subject =
+            arena_printf(inference->elaboration->arena, "key %zu of '%s'", key + 1, array->name);
     return cell;
 }
 
@@ -118,7 +126,10 @@ static struct type_cell *infer_state(struct inference *inference, const struct e
     }
     if (expr->kind == EXPR_LOAD || expr->kind == EXPR_ASSIGN)
         return value;
-    return known(inference, expr->kind == EXPR_EXTRACT && expr->state.extractor == RT_HISTOGRAM ? TYPE_STRING : TYPE_LONG, expr->span);
+    return known(inference,
+                 expr->kind == EXPR_EXTRACT && expr->state.extractor == RT_HISTOGRAM ? TYPE_STRING
+                                                                                     : TYPE_LONG,
+                 expr->span);
 }
 
 static struct type_cell *infer_binary(struct inference *inference, const struct expr *expr)
@@ -139,13 +150,17 @@ static struct type_cell *infer_call(struct inference *inference, const struct ex
     const struct builtin *builtin = expr->call.builtin;
     if (expr->kind == EXPR_CALL) {
         VEC_EACH (argument, arguments)
-            require(inference, &symbol_of(expr->call.function->locals.items[argument_index])->value, argument);
+            require(inference, &symbol_of(expr->call.function->locals.items[argument_index])->value,
+                    argument);
         return &routine_of(expr->call.function)->result;
     }
     if (expr->kind == EXPR_BUILTIN) {
         VEC_EACH (argument, arguments)
             require_type(inference, builtin->parameters[argument_index], argument);
-        return known(inference, builtin->result || builtin == &unavailable_builtin ? builtin->result : TYPE_LONG, expr->span);
+        return known(inference,
+                     builtin->result || builtin == &unavailable_builtin ? builtin->result
+                                                                        : TYPE_LONG,
+                     expr->span);
     }
     g_autoptr(GArray) types = builtin ? NULL : format_types(expr->call.format);
     VEC_EACH (argument, arguments) {
@@ -189,7 +204,8 @@ static void infer_foreach(struct inference *inference, const struct stmt *stmt)
     struct type_cell *value = infer_access(inference, &loop->access);
     for (size_t key = 0; key < MAX_KEYS; key++)
         if (loop->keys[key])
-            unify(inference, key_cell(inference, loop->access.variable, key), &symbol_of(loop->keys[key])->value, stmt->span);
+            unify(inference, key_cell(inference, loop->access.variable, key),
+                  &symbol_of(loop->keys[key])->value, stmt->span);
     if (loop->value)
         unify(inference, value, &symbol_of(loop->value)->value, stmt->span);
     if (loop->sort_extractor != RT_COUNT)
@@ -200,17 +216,21 @@ static void infer_foreach(struct inference *inference, const struct stmt *stmt)
 static void infer_stmt(void *data, const struct stmt *stmt)
 {
     struct inference *inference = data;
-    const struct expr *ignored = stmt->kind == STMT_EXPR ? stmt->expr : stmt->kind == STMT_LOOP ? stmt->loop.step : NULL;
+    const struct expr *ignored = stmt->kind == STMT_EXPR   ? stmt->expr
+                                 : stmt->kind == STMT_LOOP ? stmt->loop.step
+                                                           : NULL;
     if (stmt->kind == STMT_RETURN)
         require(inference, &inference->routine->result, stmt->expr);
     if (stmt->kind == STMT_IF || stmt->kind == STMT_LOOP)
-        require_type(inference, TYPE_LONG, stmt->kind == STMT_IF ? stmt->branch.test : stmt->loop.test);
+        require_type(inference, TYPE_LONG,
+                     stmt->kind == STMT_IF ? stmt->branch.test : stmt->loop.test);
     if (stmt->kind == STMT_FOREACH)
         infer_foreach(inference, stmt);
     if (stmt->kind == STMT_DELETE)
         infer_access(inference, &stmt->deleted);
     if (stmt->kind == STMT_TRY && stmt->attempt.message)
-        unify(inference, &(struct type_cell){.type = TYPE_STRING}, &symbol_of(stmt->attempt.message)->value, stmt->span);
+        unify(inference, &(struct type_cell){.type = TYPE_STRING},
+              &symbol_of(stmt->attempt.message)->value, stmt->span);
     if (ignored)
         infer_expr(inference, ignored);
 }
@@ -221,6 +241,8 @@ void infer(struct elaboration *elaboration, const routine_list *routines)
     for (size_t pass = 0; pass < 2; pass++) {
         VEC_EACH (routine, routines)
             if (pass == (routine->syntax == NULL))
-                visit_stmt(&(struct visitor){.stmt = infer_stmt, .data = &(struct inference){elaboration, routine}}, routine->function.body);
+                visit_stmt(&(struct visitor){.stmt = infer_stmt,
+                                             .data = &(struct inference){elaboration, routine}},
+                           routine->function.body);
     }
 }

@@ -51,7 +51,8 @@ static char lex_escape(struct lexer *lexer)
     }
     lexer->next += is_hex;
     int base = is_hex ? 16 : 8, value = 0;
-    for (int i = 0, digit; i < 3 - is_hex && (digit = g_ascii_xdigit_value(*lexer->next)) >= 0 && digit < base; i++) {
+    for (int i = 0, digit;
+         i < 3 - is_hex && (digit = g_ascii_xdigit_value(*lexer->next)) >= 0 && digit < base; i++) {
         value = value * base + digit;
         lexer->next++;
     }
@@ -64,7 +65,8 @@ static struct token lex_string(struct lexer *lexer)
     for (lexer->next++; lexer->next < lexer->end && !strchr("\r\n", *lexer->next);) {
         char byte = *lexer->next++;
         if (byte == '"')
-            return (struct token){.kind = TOKEN_STRING, .text = arena_strdup(lexer->arena, value->str)};
+            return (struct token){.kind = TOKEN_STRING,
+                                  .text = arena_strdup(lexer->arena, value->str)};
         if (byte == '\\' && lexer->next < lexer->end)
             byte = lex_escape(lexer);
         g_string_append_c(value, byte);
@@ -95,7 +97,9 @@ static struct token lex_argument(struct lexer *lexer)
 {
     const char *start = lexer->next;
     lexer->next += start[1] == '#' ? 2 : 1 + strspn(start + 1, "0123456789");
-    return (struct token){.kind = TOKEN_ARGUMENT, .text = arena_strndup(lexer->arena, start, (size_t)(lexer->next - start))};
+    return (struct token){.kind = TOKEN_ARGUMENT,
+                          .text =
+                              arena_strndup(lexer->arena, start, (size_t)(lexer->next - start))};
 }
 
 static struct token lex_stray(struct lexer *lexer)
@@ -104,7 +108,8 @@ static struct token lex_stray(struct lexer *lexer)
     uint8_t byte = (uint8_t)*lexer->next;
     if (!g_unichar_validate(character)) {
         lexer->next++;
-        return bad_token(arena_printf(lexer->arena, "unexpected byte 0x%02x; a script is text in UTF-8", byte));
+        return bad_token(
+            arena_printf(lexer->arena, "unexpected byte 0x%02x; a script is text in UTF-8", byte));
     }
     lexer->next = g_utf8_next_char(lexer->next);
     if (byte == '\'')
@@ -116,10 +121,10 @@ static struct token lex_token(struct lexer *lexer)
 {
     /* Longer ones first. */
     static const char *const operators[] = {
-        "<<<", ">>>", "<<=", ">>=", "==", "!=", "<=", ">=", "=~", "!~", "+=", "-=", "*=", "/=", "%=", "&=",
-        "^=",  "|=",  ".=",  "&&",  "||", "++", "--", "->", "<<", ">>", "%(", "%?", "%:", "%)", "(",  ")",
-        "[",   "]",   "{",   "}",   ",",  ";",  ".",  "=",  "+",  "-",  "*",  "/",  "%",  "<",  ">",  "!",
-        "~",   "&",   "|",   "^",   "?",  ":",
+        "<<<", ">>>", "<<=", ">>=", "==", "!=", "<=", ">=", "=~", "!~", "+=", "-=", "*=", "/=",
+        "%=",  "&=",  "^=",  "|=",  ".=", "&&", "||", "++", "--", "->", "<<", ">>", "%(", "%?",
+        "%:",  "%)",  "(",   ")",   "[",  "]",  "{",  "}",  ",",  ";",  ".",  "=",  "+",  "-",
+        "*",   "/",   "%",   "<",   ">",  "!",  "~",  "&",  "|",  "^",  "?",  ":",
     };
     const char *at = lexer->next;
     if (at[0] == '"')
@@ -129,7 +134,10 @@ static struct token lex_token(struct lexer *lexer)
     if ((at[0] == '$' || at[0] == '@') && (at[1] == '#' || g_ascii_isdigit(at[1])))
         return lex_argument(lexer);
     if (g_ascii_isalpha(at[0]) || at[0] == '_' || at[0] == '$' || at[0] == '@')
-        return (struct token){.kind = at[0] == '$' ? TOKEN_CONTEXT : at[0] == '@' ? TOKEN_AT_WORD : TOKEN_WORD, .text = lex_word(lexer)};
+        return (struct token){.kind = at[0] == '$'   ? TOKEN_CONTEXT
+                                      : at[0] == '@' ? TOKEN_AT_WORD
+                                                     : TOKEN_WORD,
+                              .text = lex_word(lexer)};
     if (at[0] == '/' && at[1] == '*' && !skip_past(lexer, "*/"))
         return bad_token("this comment is not closed");
     if (at[0] == '%' && at[1] == '{')
@@ -156,14 +164,16 @@ token_list lex(struct arena *arena, const struct source *source)
             return tokens;
         struct token token = lex_token(&lexer);
         token.is_glued = start == before && start != source->text;
-        token.span = (struct span){source, (uint32_t)(start - source->text), (uint32_t)(lexer.next - start)};
+        token.span =
+            (struct span){source, (uint32_t)(start - source->text), (uint32_t)(lexer.next - start)};
         VEC_PUSH(arena, &tokens, token);
     }
 }
 
 bool token_is(const struct token *token, const char *text)
 {
-    return (token->kind == TOKEN_OPERATOR || token->kind == TOKEN_WORD || token->kind == TOKEN_AT_WORD) &&
+    return (token->kind == TOKEN_OPERATOR || token->kind == TOKEN_WORD ||
+            token->kind == TOKEN_AT_WORD) &&
            token->text[0] == text[0] && strcmp(token->text, text) == 0;
 }
 

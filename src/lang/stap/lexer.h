@@ -4,9 +4,9 @@
 
 enum token_kind {
     TOKEN_END,
-    TOKEN_WORD,     /* a name or a keyword */
+    TOKEN_WORD, /* a name or a keyword */
     TOKEN_NUMBER,
-    TOKEN_STRING,   /* `text` is its value */
+    TOKEN_STRING, /* `text` is its value */
     TOKEN_OPERATOR,
     TOKEN_CONTEXT,  /* $name */
     TOKEN_AT_WORD,  /* @name */

@@ -21,13 +21,16 @@ struct stap_script {
 
 /* Parses text of the compiler's own making, as part of the user's script. */
 struct file *library_add_text(struct stap_script *script, const char *name, const char *text);
-/* The system's folder is read only for a name that nothing else has. Gives false if it was before. */
+/* The system's folder is read only for a name that nothing else has. Gives false if it was before.
+ */
 bool library_load_system_files(struct stap_script *script);
 void library_use(struct stap_script *script, struct file *file);
 
 /* Those with that name that `from` can see, in the order in which they are tried. */
-overload_list library_functions(struct stap_script *script, const struct file *from, const char *name);
-struct global_syntax *library_global(const struct stap_script *script, const struct file *from, const char *name);
+overload_list library_functions(struct stap_script *script, const struct file *from,
+                                const char *name);
+struct global_syntax *library_global(const struct stap_script *script, const struct file *from,
+                                     const char *name);
 /* Adds the names in `table`, but not those that are the library's own affair. */
 void library_suggest(GHashTable *table, struct suggestions *suggestions);
 /* After an error about an unknown name, points to a file that mentions it and did not parse. */

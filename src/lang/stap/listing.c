@@ -4,7 +4,8 @@
 #include <string.h>
 
 /* What the aliases on the way to a site set, and then what the site itself has. */
-static GPtrArray *variables_at(struct elaboration *elaboration, const struct probe_syntax *probe, const struct found_site *found)
+static GPtrArray *variables_at(struct elaboration *elaboration, const struct probe_syntax *probe,
+                               const struct found_site *found)
 {
     struct arena *arena = elaboration->arena;
     GPtrArray *variables = g_ptr_array_new();
@@ -16,7 +17,9 @@ static GPtrArray *variables_at(struct elaboration *elaboration, const struct pro
         infer(elaboration, &routines);
         VEC_EACH (local, &handlers.items[0]->function.locals)
             if (type_in(&symbol_of(local)->value) && local->name[0] != '_')
-                g_ptr_array_add(variables, arena_printf(arena, "%s:%s", local->name, type_name(type_in(&symbol_of(local)->value))));
+                g_ptr_array_add(variables,
+                                arena_printf(arena, "%s:%s", local->name,
+                                             type_name(type_in(&symbol_of(local)->value))));
     }
     context_variable_list context = {0};
     if (found->site->provider->list_variables)
@@ -53,7 +56,8 @@ bool stap_list(const char *points, bool with_variables, const struct stap_option
 {
     struct arena *arena = resolver->arena;
     const char *text = arena_printf(arena, "probe %s {}", points);
-    struct stap_script *script = stap_parse(arena, resolver->diag, source_new(arena, "<input>", text, strlen(text), false), options);
+    struct stap_script *script = stap_parse(
+        arena, resolver->diag, source_new(arena, "<input>", text, strlen(text), false), options);
     if (!script)
         return false;
     library_load_system_files(script);
@@ -63,14 +67,17 @@ bool stap_list(const char *points, bool with_variables, const struct stap_option
     const struct probe_syntax *probe = script->used_files.items[0]->probes.items[0];
     found_site_list sites = find_sites(script, resolver, probe);
 
-    g_autoptr(GTree) lines = g_tree_new_full(by_text, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GTree) lines =
+        g_tree_new_full(by_text, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     VEC_EACH (found, &sites) {
-        g_autoptr(GPtrArray) variables = with_variables ? variables_at(elaboration, probe, &found) : g_ptr_array_new();
+        g_autoptr(GPtrArray) variables =
+            with_variables ? variables_at(elaboration, probe, &found) : g_ptr_array_new();
         GPtrArray *earlier = g_tree_lookup(lines, found.site->texts[SITE_WRITTEN]);
         if (earlier)
             keep_common(earlier, variables);
         else
-            g_tree_insert(lines, (char *)found.site->texts[SITE_WRITTEN], g_steal_pointer(&variables));
+            g_tree_insert(lines, (char *)found.site->texts[SITE_WRITTEN],
+                          g_steal_pointer(&variables));
     }
     g_tree_foreach(lines, print_line, stream);
     diag_clear(&quiet);

@@ -15,12 +15,14 @@ struct span span_in(const struct scope *scope, const struct node *node)
 struct expr *unavailable(const struct scope *scope, struct span span, const char *reason)
 {
     scope->elaboration->unavailable++;
-    struct expr *expr = ARENA_NEW(scope->arena, struct expr, .kind = EXPR_BUILTIN, .span = span, .call.builtin = &unavailable_builtin);
+    struct expr *expr = ARENA_NEW(scope->arena, struct expr, .kind = EXPR_BUILTIN, .span = span,
+                                  .call.builtin = &unavailable_builtin);
     VEC_PUSH(scope->arena, &expr->call.arguments, expr_string(scope->arena, span, reason));
     return expr;
 }
 
-struct expr *reject(const struct scope *scope, const struct node *node, const char *tag, const char *format, ...)
+struct expr *reject(const struct scope *scope, const struct node *node, const char *tag,
+                    const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -32,7 +34,8 @@ struct expr *reject(const struct scope *scope, const struct node *node, const ch
 
 static struct symbol *new_symbol(struct arena *arena, const char *name, struct span span)
 {
-    return ARENA_NEW(arena, struct symbol, .variable = {.name = name, .span = span}, .value.subject = arena_printf(arena, "'%s'", name));
+    return ARENA_NEW(arena, struct symbol, .variable = {.name = name, .span = span},
+                     .value.subject = arena_printf(arena, "'%s'", name));
 }
 
 struct symbol *find_global(struct elaboration *elaboration, const struct global_syntax *syntax)
@@ -56,7 +59,8 @@ struct symbol *find_global(struct elaboration *elaboration, const struct global_
     if (!variable->max_entries && syntax->wraps)
         variable->max_entries = DEFAULT_WRAP_SIZE;
     if (syntax->per_thread)
-        symbol->keys[0] = (struct type_cell){.type = TYPE_LONG, .evidence = syntax->span, .subject = "the thread's id"};
+        symbol->keys[0] = (struct type_cell){
+            .type = TYPE_LONG, .evidence = syntax->span, .subject = "the thread's id"};
     if (syntax->initial) {
         struct scope scope = {.elaboration = elaboration, .arena = arena};
         variable->initial = translate_expr(&scope, syntax->initial);
@@ -81,8 +85,8 @@ struct expr *local_expr(const struct scope *scope, struct variable *local, struc
 {
     if (assigned)
         symbol_of(local)->first_write = local->span;
-    return ARENA_NEW(scope->arena, struct expr, .kind = assigned ? EXPR_ASSIGN : EXPR_LOAD, .span = local->span,
-                     .state = {.access.variable = local, .value = assigned});
+    return ARENA_NEW(scope->arena, struct expr, .kind = assigned ? EXPR_ASSIGN : EXPR_LOAD,
+                     .span = local->span, .state = {.access.variable = local, .value = assigned});
 }
 
 /* A parameter hides a global, and a global hides any other local. */
@@ -90,19 +94,23 @@ static struct symbol *find_variable(struct scope *scope, const struct node *name
 {
     struct elaboration *elaboration = scope->elaboration;
     struct variable *local = g_hash_table_lookup(scope->locals, name->text);
-    const struct global_syntax *global = library_global(elaboration->script, scope->file, name->text);
+    const struct global_syntax *global =
+        library_global(elaboration->script, scope->file, name->text);
     bool is_parameter = local && local->index < scope->routine->function.parameter_count;
     if (global && !is_parameter)
         return find_global(elaboration, global);
     if (needs_global || scope->in_condition) {
         struct suggestions close = {.wanted = name->text};
         library_suggest(elaboration->script->globals, &close);
-        reject(scope, name, "not-global", "'%s' must be declared with 'global', as %s must%s", name->text,
-               needs_global ? "arrays and statistics" : "all variables in a probe's condition", suggestions_text(scope->arena, &close));
+        reject(scope, name, "not-global", "'%s' must be declared with 'global', as %s must%s",
+               name->text,
+               needs_global ? "arrays and statistics" : "all variables in a probe's condition",
+               suggestions_text(scope->arena, &close));
         return NULL;
     }
     if (!local)
-        g_hash_table_insert(scope->locals, (char *)name->text, local = add_local(scope, name->text, name->span));
+        g_hash_table_insert(scope->locals, (char *)name->text,
+                            local = add_local(scope, name->text, name->span));
     return symbol_of(local);
 }
 
@@ -113,40 +121,53 @@ bool has_hidden_key(const struct scope *scope, const struct variable *variable)
 
 static const char *shape_name(struct arena *arena, size_t keys)
 {
-    return keys ? arena_printf(arena, "an array with %zu key%s", keys, keys == 1 ? "" : "s") : "a scalar";
+    return keys ? arena_printf(arena, "an array with %zu key%s", keys, keys == 1 ? "" : "s")
+                : "a scalar";
 }
 
-static bool settle_shape(struct scope *scope, const struct node *node, struct symbol *symbol, size_t keys)
+static bool settle_shape(struct scope *scope, const struct node *node, struct symbol *symbol,
+                         size_t keys)
 {
     struct variable *variable = &symbol->variable;
     size_t hidden = has_hidden_key(scope, variable);
     if (keys > MAX_KEYS)
-        return !reject(scope, node, "wrong-keys", "an array has at most %zu keys", MAX_KEYS - hidden);
+        return !reject(scope, node, "wrong-keys", "an array has at most %zu keys",
+                       MAX_KEYS - hidden);
     if (variable->per_thread && !keys)
-        return !reject(scope, node, "wrong-keys", "in begin, end and timers, the thread variable '%s' takes a thread's id as its first key", variable->name);
+        return !reject(scope, node, "wrong-keys",
+                       "in begin, end and timers, the thread variable '%s' takes a thread's id as "
+                       "its first key",
+                       variable->name);
     if (!symbol->shaped_at.source && keys == hidden && (symbol->syntax->size || variable->wraps))
-        return !reject(scope, node, "wrong-keys", "'%s' is declared as an array, so it needs a key", variable->name);
+        return !reject(scope, node, "wrong-keys", "'%s' is declared as an array, so it needs a key",
+                       variable->name);
     if (!symbol->shaped_at.source) {
         symbol->shaped_at = span_in(scope, node);
         variable->key_count = keys;
     }
     if (variable->key_count == keys)
         return true;
-    reject(scope, node, "wrong-keys", "'%s' is used here as %s, but it is %s%s", variable->name, shape_name(scope->arena, keys - hidden),
+    reject(scope, node, "wrong-keys", "'%s' is used here as %s, but it is %s%s", variable->name,
+           shape_name(scope->arena, keys - hidden),
            shape_name(scope->arena, variable->key_count - hidden),
-           variable->per_thread ? "; in begin, end and timers a thread variable has the thread's id as an extra first key" : "");
+           variable->per_thread ? "; in begin, end and timers a thread variable has the thread's "
+                                  "id as an extra first key"
+                                : "");
     diag_note(scope->elaboration->diag, symbol->shaped_at, "that was settled here");
     return false;
 }
 
-bool translate_access(struct scope *scope, const struct node *node, unsigned uses, struct access *access)
+bool translate_access(struct scope *scope, const struct node *node, unsigned uses,
+                      struct access *access)
 {
     bool has_keys = node->kind == NODE_INDEX || node->kind == NODE_CONTAINS;
     const struct node *name = has_keys ? node->children.items[0] : node;
     if (name->kind == NODE_CONTEXT || name->kind == NODE_TYPED_DATA)
-        return !reject(scope, name, "not-variable", "this is the target's own data, which a handler can only read");
+        return !reject(scope, name, "not-variable",
+                       "this is the target's own data, which a handler can only read");
     if (name->kind != NODE_NAME || (node->kind == NODE_CONTAINS && uses & ACCESS_WRITES))
-        return !reject(scope, name, "not-variable", "this must be a variable or an element of an array");
+        return !reject(scope, name, "not-variable",
+                       "this must be a variable or an element of an array");
     struct symbol *symbol = find_variable(scope, name, has_keys || uses & ACCESS_NEEDS_GLOBAL);
     if (!symbol)
         return false;
@@ -165,7 +186,8 @@ bool translate_access(struct scope *scope, const struct node *node, unsigned use
     for (size_t i = 1; has_keys && i < node->children.count; i++) {
         const struct node *key = node->children.items[i];
         if (!key && !(uses & ACCESS_MAY_BE_SLICE))
-            return !reject(scope, node, "wrong-keys", "'*' is a key only in 'foreach', 'in' and 'delete'");
+            return !reject(scope, node, "wrong-keys",
+                           "'*' is a key only in 'foreach', 'in' and 'delete'");
         VEC_PUSH(scope->arena, &access->keys, key ? translate_expr(scope, key) : NULL);
     }
     return !symbol->variable.is_global || (!has_keys && uses & ACCESS_MAY_BE_WHOLE) ||

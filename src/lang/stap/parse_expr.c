@@ -64,8 +64,8 @@ static struct node *number(struct parser *parser, struct span span, int64_t valu
     return node;
 }
 
-static struct node *pair(struct parser *parser, enum node_kind kind, struct span span, enum binary_op op,
-                         struct node *left, struct node *right)
+static struct node *pair(struct parser *parser, enum node_kind kind, struct span span,
+                         enum binary_op op, struct node *left, struct node *right)
 {
     struct node *node = new_node(parser, kind, span);
     node->op = op;
@@ -96,7 +96,8 @@ struct node *parse_literal(struct parser *parser)
     if (peek_token(parser)->kind != TOKEN_NUMBER)
         expected(parser, "a number or a string");
     const struct token *token = take_token(parser);
-    return number(parser, token->span, (int64_t)(negative ? -(uint64_t)token->number : (uint64_t)token->number));
+    return number(parser, token->span,
+                  (int64_t)(negative ? -(uint64_t)token->number : (uint64_t)token->number));
 }
 
 struct node *parse_name(struct parser *parser, const char *wanted)
@@ -111,7 +112,8 @@ static struct node *parse_arguments(struct parser *parser, struct node *call)
         if (call->children.count && !take_if(parser, ","))
             expected(parser, "',' or ')'");
         if (call->children.count == MOST_ARGUMENTS)
-            syntax_error(parser, peek_token(parser)->span, "too-large", "this call has too many arguments");
+            syntax_error(parser, peek_token(parser)->span, "too-large",
+                         "this call has too many arguments");
         add_child(parser, call, parse_expression(parser));
     }
     return call;
@@ -120,7 +122,8 @@ static struct node *parse_arguments(struct parser *parser, struct node *call)
 /* keys = (expression | *) (, (expression | *))* ] */
 static struct node *parse_keys(struct parser *parser, enum node_kind kind, struct node *array)
 {
-    struct node *node = add_child(parser, new_node(parser, kind, array ? array->span : peek_token(parser)->span), array);
+    struct node *node = add_child(
+        parser, new_node(parser, kind, array ? array->span : peek_token(parser)->span), array);
     do
         add_child(parser, node, take_if(parser, "*") ? NULL : parse_expression(parser));
     while (take_if(parser, ","));
@@ -137,7 +140,8 @@ static struct node *parse_at_call(struct parser *parser)
 
 struct node *parse_array(struct parser *parser)
 {
-    struct node *array = peek_token(parser)->kind == TOKEN_AT_WORD ? parse_at_call(parser) : parse_name(parser, "an array");
+    struct node *array = peek_token(parser)->kind == TOKEN_AT_WORD ? parse_at_call(parser)
+                                                                   : parse_name(parser, "an array");
     return take_if(parser, "[") ? parse_keys(parser, NODE_INDEX, array) : array;
 }
 
@@ -148,7 +152,8 @@ static struct node *parse_primary(struct parser *parser)
     if (kind == TOKEN_NUMBER || kind == TOKEN_STRING)
         return parse_literal(parser);
     if (kind == TOKEN_CONTEXT || kind == TOKEN_EMBEDDED_C)
-        return named(parser, kind == TOKEN_CONTEXT ? NODE_CONTEXT : NODE_EMBEDDED_C, take_token(parser));
+        return named(parser, kind == TOKEN_CONTEXT ? NODE_CONTEXT : NODE_EMBEDDED_C,
+                     take_token(parser));
     if (kind == TOKEN_AT_WORD)
         return parse_at_call(parser);
     if (take_if(parser, "(")) {
@@ -183,21 +188,26 @@ static struct node *parse_postfix(struct parser *parser)
     if (!next_is(parser, "++") && !next_is(parser, "--"))
         return node;
     const struct token *token = take_token(parser);
-    return pair(parser, NODE_POSTFIX, token->span, token_is(token, "++") ? OP_ADD : OP_SUBTRACT, node, number(parser, token->span, 1));
+    return pair(parser, NODE_POSTFIX, token->span, token_is(token, "++") ? OP_ADD : OP_SUBTRACT,
+                node, number(parser, token->span, 1));
 }
 
-static struct node *apply_prefix(struct parser *parser, const struct token *token, struct node *operand)
+static struct node *apply_prefix(struct parser *parser, const struct token *token,
+                                 struct node *operand)
 {
     struct span span = token->span;
     if (token_is(token, "++") || token_is(token, "--"))
-        return pair(parser, NODE_ASSIGN, span, token_is(token, "++") ? OP_ADD : OP_SUBTRACT, operand, number(parser, span, 1));
+        return pair(parser, NODE_ASSIGN, span, token_is(token, "++") ? OP_ADD : OP_SUBTRACT,
+                    operand, number(parser, span, 1));
     if (token_is(token, "+") || token_is(token, "-"))
-        return pair(parser, NODE_BINARY, span, token_is(token, "+") ? OP_ADD : OP_SUBTRACT, number(parser, span, 0), operand);
+        return pair(parser, NODE_BINARY, span, token_is(token, "+") ? OP_ADD : OP_SUBTRACT,
+                    number(parser, span, 0), operand);
     if (token_is(token, "~"))
         return pair(parser, NODE_BINARY, span, OP_BIT_XOR, number(parser, span, -1), operand);
     if (token_is(token, "&"))
         return add_child(parser, named(parser, NODE_TYPED_DATA, token), operand);
-    struct node *negation = pair(parser, NODE_BINARY, span, OP_EQUAL, number(parser, span, 0), operand);
+    struct node *negation =
+        pair(parser, NODE_BINARY, span, OP_EQUAL, number(parser, span, 0), operand);
     negation->is_negation = true;
     return negation;
 }
@@ -207,7 +217,8 @@ static struct node *parse_unary(struct parser *parser)
 {
     static const char *const prefixes[] = {"+", "-", "!", "~", "&", "++", "--", NULL};
     const struct token *token = peek_token(parser);
-    if (token->kind != TOKEN_OPERATOR || !g_strv_contains(prefixes, token->text) || !descend(parser))
+    if (token->kind != TOKEN_OPERATOR || !g_strv_contains(prefixes, token->text) ||
+        !descend(parser))
         return parse_postfix(parser);
     take_token(parser);
     struct node *operand = parse_unary(parser);
@@ -229,8 +240,11 @@ static struct node *parse_match(struct parser *parser, const struct token *token
 {
     if (peek_token(parser)->kind != TOKEN_STRING)
         expected(parser, "a regular expression, as a string literal");
-    struct node *match = pair(parser, NODE_MATCH, token->span, OP_NONE, text, parse_literal(parser));
-    return token_is(token, "=~") ? match : pair(parser, NODE_BINARY, token->span, OP_EQUAL, number(parser, token->span, 0), match);
+    struct node *match =
+        pair(parser, NODE_MATCH, token->span, OP_NONE, text, parse_literal(parser));
+    return token_is(token, "=~") ? match
+                                 : pair(parser, NODE_BINARY, token->span, OP_EQUAL,
+                                        number(parser, token->span, 0), match);
 }
 
 /* binary = ([ keys in name | unary) (infix binary | in name | =~ string)*, by precedence */
@@ -244,19 +258,23 @@ static struct node *parse_binary(struct parser *parser, enum level loosest)
     } else {
         left = parse_unary(parser);
     }
-    for (const struct infix *infix; (infix = next_infix(parser, false)) && infix->level >= loosest && infix->level <= tightest;) {
+    for (const struct infix *infix; (infix = next_infix(parser, false)) &&
+                                    infix->level >= loosest && infix->level <= tightest;) {
         tightest = infix->level;
         if (infix->level == LEVEL_IN) {
             if (left->is_negation && parser->file->origin == FROM_SCRIPT)
                 diag_warning(parser->diag, left->span, "negated-key",
-                             "'!' binds tighter than 'in', so this looks up the key 0 or 1; write '!(KEY in ARRAY)'");
-            left = parse_membership(parser, pair(parser, NODE_CONTAINS, left->span, OP_NONE, NULL, left));
+                             "'!' binds tighter than 'in', so this looks up the key 0 or 1; write "
+                             "'!(KEY in ARRAY)'");
+            left = parse_membership(parser,
+                                    pair(parser, NODE_CONTAINS, left->span, OP_NONE, NULL, left));
             tightest = LEVEL_BIT_AND;
             continue;
         }
         const struct token *token = take_token(parser);
         left = infix->op == OP_NONE ? parse_match(parser, token, left)
-                                    : pair(parser, NODE_BINARY, token->span, infix->op, left, parse_binary(parser, infix->level + 1));
+                                    : pair(parser, NODE_BINARY, token->span, infix->op, left,
+                                           parse_binary(parser, infix->level + 1));
     }
     return left;
 }
@@ -268,7 +286,8 @@ static struct node *parse_conditional(struct parser *parser)
     if (!next_is(parser, "?") || !descend(parser))
         return test;
     struct span span = take_token(parser)->span;
-    struct node *node = pair(parser, NODE_CONDITIONAL, span, OP_NONE, test, parse_expression(parser));
+    struct node *node =
+        pair(parser, NODE_CONDITIONAL, span, OP_NONE, test, parse_expression(parser));
     expect_token(parser, ":");
     add_child(parser, node, parse_conditional(parser));
     parser->depth--;
@@ -284,7 +303,8 @@ struct node *parse_expression(struct parser *parser)
     const struct infix *infix = next_infix(parser, true);
     if (infix || next_is(parser, "<<<")) {
         struct span span = take_token(parser)->span;
-        node = pair(parser, infix ? NODE_ASSIGN : NODE_SAMPLE, span, infix ? infix->op : OP_NONE, node, parse_expression(parser));
+        node = pair(parser, infix ? NODE_ASSIGN : NODE_SAMPLE, span, infix ? infix->op : OP_NONE,
+                    node, parse_expression(parser));
     }
     parser->depth--;
     return node;

@@ -8,7 +8,8 @@ struct node *parse_block(struct parser *parser)
     struct node *block = new_node(parser, NODE_BLOCK, peek_token(parser)->span);
     expect_token(parser, "{");
     while (!parser->failed_at && !take_if(parser, "}")) {
-        if (peek_token(parser)->kind == TOKEN_END || next_is(parser, "probe") || next_is(parser, "function")) {
+        if (peek_token(parser)->kind == TOKEN_END || next_is(parser, "probe") ||
+            next_is(parser, "function")) {
             expected(parser, "'}'");
             diag_note(parser->diag, block->span, "to close this '{'");
         }
@@ -67,7 +68,8 @@ static bool parse_order(struct parser *parser, struct node *loop, enum rt_sort s
     if (!next_is(parser, "+") && !next_is(parser, "-"))
         return false;
     if (loop->sort != RT_UNSORTED)
-        syntax_error(parser, peek_token(parser)->span, "syntax", "a foreach sorts by only one column");
+        syntax_error(parser, peek_token(parser)->span, "syntax",
+                     "a foreach sorts by only one column");
     loop->sort = sort;
     loop->sort_key = key;
     loop->descending = token_is(take_token(parser), "-");
@@ -80,7 +82,8 @@ static void parse_loop_key(struct parser *parser, struct node *loop)
     parse_order(parser, loop, RT_BY_KEY, loop->children.count - 1 - FOREACH_KEYS);
 }
 
-/* foreach ( (name =)? (key | [ key, ... ]) in array @extractor? order (limit expression)? ) statement */
+/* foreach ( (name =)? (key | [ key, ... ]) in array @extractor? order (limit expression)? )
+ * statement */
 static void parse_foreach(struct parser *parser, struct node *loop)
 {
     struct node *parts[FOREACH_KEYS] = {0};
@@ -88,7 +91,9 @@ static void parse_foreach(struct parser *parser, struct node *loop)
         add_child(parser, loop, NULL);
     expect_token(parser, "(");
     const struct token *first = peek_token(parser);
-    if (first->kind == TOKEN_WORD && (token_is(first + 1, "=") || (first[1].kind == TOKEN_OPERATOR && token_is(first + 2, "=")))) {
+    if (first->kind == TOKEN_WORD &&
+        (token_is(first + 1, "=") ||
+         (first[1].kind == TOKEN_OPERATOR && token_is(first + 2, "=")))) {
         parts[FOREACH_VALUE] = parse_name(parser, "a variable for the value");
         parse_order(parser, loop, RT_BY_VALUE, 0);
         expect_token(parser, "=");
@@ -129,7 +134,8 @@ static void parse_try(struct parser *parser, struct node *node)
 /* return expression? */
 static void parse_return(struct parser *parser, struct node *node)
 {
-    add_child(parser, node, next_is(parser, ";") || next_is(parser, "}") ? NULL : parse_expression(parser));
+    add_child(parser, node,
+              next_is(parser, ";") || next_is(parser, "}") ? NULL : parse_expression(parser));
 }
 
 /* delete expression */
@@ -145,11 +151,16 @@ static struct node *parse_bare_statement(struct parser *parser)
         enum node_kind kind;
         void (*parse_rest)(struct parser *parser, struct node *node);
     } rules[] = {
-        {"if", NODE_IF, parse_if},          {"while", NODE_LOOP, parse_while},
-        {"for", NODE_LOOP, parse_for},      {"foreach", NODE_FOREACH, parse_foreach},
-        {"try", NODE_TRY, parse_try},       {"return", NODE_RETURN, parse_return},
-        {"delete", NODE_DELETE, parse_delete}, {"next", NODE_NEXT, NULL},
-        {"break", NODE_BREAK, NULL},        {"continue", NODE_CONTINUE, NULL},
+        {"if", NODE_IF, parse_if},
+        {"while", NODE_LOOP, parse_while},
+        {"for", NODE_LOOP, parse_for},
+        {"foreach", NODE_FOREACH, parse_foreach},
+        {"try", NODE_TRY, parse_try},
+        {"return", NODE_RETURN, parse_return},
+        {"delete", NODE_DELETE, parse_delete},
+        {"next", NODE_NEXT, NULL},
+        {"break", NODE_BREAK, NULL},
+        {"continue", NODE_CONTINUE, NULL},
     };
     if (next_is(parser, "{"))
         return parse_block(parser);

@@ -11,7 +11,8 @@ enum {
 
 const struct token *peek_token(const struct parser *parser)
 {
-    return parser->failed_at ? &parser->file->tokens.items[parser->file->tokens.count - 1] : parser->next;
+    return parser->failed_at ? &parser->file->tokens.items[parser->file->tokens.count - 1]
+                             : parser->next;
 }
 
 const struct token *take_token(struct parser *parser)
@@ -42,11 +43,14 @@ void syntax_error(struct parser *parser, struct span span, const char *tag, cons
 void expected(struct parser *parser, const char *wanted)
 {
     const struct token *token = peek_token(parser);
-    const char *found = token->kind == TOKEN_END      ? "the end of the script"
-                        : token->kind == TOKEN_STRING ? "a string"
-                                                      : arena_printf(parser->arena, "'%.60s'", token->text);
+    const char *found = token->kind == TOKEN_END ? "the end of the script"
+                        : token->kind == TOKEN_STRING
+                            ? "a string"
+                            : arena_printf(parser->arena, "'%.60s'", token->text);
     syntax_error(parser, token->span, "syntax",
-                 token->kind == TOKEN_BAD ? token->text : arena_printf(parser->arena, "expected %s, but found %s", wanted, found));
+                 token->kind == TOKEN_BAD
+                     ? token->text
+                     : arena_printf(parser->arena, "expected %s, but found %s", wanted, found));
 }
 
 void expect_token(struct parser *parser, const char *text)
@@ -58,8 +62,8 @@ void expect_token(struct parser *parser, const char *text)
 const struct token *expect_name(struct parser *parser, const char *wanted)
 {
     static const char *const keywords[] = {
-        "break", "catch", "continue", "delete", "else", "for", "foreach", "function", "global",
-        "if",    "in",    "next",     "probe",  "return", "try", "while", NULL,
+        "break", "catch", "continue", "delete", "else",   "for", "foreach", "function", "global",
+        "if",    "in",    "next",     "probe",  "return", "try", "while",   NULL,
     };
     const struct token *token = peek_token(parser);
     if (token->kind != TOKEN_WORD || g_strv_contains(keywords, token->text))
@@ -69,7 +73,8 @@ const struct token *expect_name(struct parser *parser, const char *wanted)
 
 static void too_deep(struct parser *parser, struct span span)
 {
-    syntax_error(parser, span, "too-deep", arena_printf(parser->arena, "this nests more than %d deep", DEEPEST_SYNTAX));
+    syntax_error(parser, span, "too-deep",
+                 arena_printf(parser->arena, "this nests more than %d deep", DEEPEST_SYNTAX));
 }
 
 bool descend(struct parser *parser)
@@ -95,16 +100,18 @@ struct node *add_child(struct parser *parser, struct node *node, struct node *ch
 
 void refuse_embedded_c(struct diagnostics *diag, struct span span)
 {
-    diag_error(diag, span, "embedded-c",
-               "embedded C is not supported, since it could harm the target; instead write this in "
-               "the script language, and read memory with user_long(), user_string() and their kin");
+    diag_error(
+        diag, span, "embedded-c",
+        "embedded C is not supported, since it could harm the target; instead write this in "
+        "the script language, and read memory with user_long(), user_string() and their kin");
 }
 
 /* part = (word | number | *)+ (( literal ))? */
 static struct point_part parse_part(struct parser *parser)
 {
     g_autoptr(GString) name = g_string_new("");
-    for (const struct token *token; token = peek_token(parser), !name->len || token->is_glued; take_token(parser)) {
+    for (const struct token *token; token = peek_token(parser), !name->len || token->is_glued;
+         take_token(parser)) {
         if (token->kind != TOKEN_WORD && token->kind != TOKEN_NUMBER && !token_is(token, "*"))
             break;
         g_string_append(name, token->text);
@@ -132,14 +139,17 @@ static struct node *both_conditions(struct parser *parser, struct node *first, s
 }
 
 /* Each of `heads` followed by each of `tails`. */
-static written_point_list combine(struct parser *parser, const written_point_list *heads, const written_point_list *tails)
+static written_point_list combine(struct parser *parser, const written_point_list *heads,
+                                  const written_point_list *tails)
 {
     written_point_list all = {0};
     size_t parts = 0;
     VEC_EACH (head, heads) {
         VEC_EACH (tail, tails) {
-            if ((parts += head.point.parts.count + tail.point.parts.count) > MOST_POINTS || head.point.parts.count > MOST_POINT_PARTS) {
-                syntax_error(parser, peek_token(parser)->span, "too-large", "this probe point is too long, or has too many combinations");
+            if ((parts += head.point.parts.count + tail.point.parts.count) > MOST_POINTS ||
+                head.point.parts.count > MOST_POINT_PARTS) {
+                syntax_error(parser, peek_token(parser)->span, "too-large",
+                             "this probe point is too long, or has too many combinations");
                 return all;
             }
             struct written_point joined = {
@@ -206,7 +216,8 @@ static written_point_list parse_points(struct parser *parser)
         parse_point(parser, &points);
     while (points.count <= MOST_POINTS && take_if(parser, ","));
     if (points.count > MOST_POINTS)
-        syntax_error(parser, peek_token(parser)->span, "too-large", "this list has too many probe points");
+        syntax_error(parser, peek_token(parser)->span, "too-large",
+                     "this list has too many probe points");
     parser->depth--;
     return points;
 }
@@ -214,7 +225,8 @@ static written_point_list parse_points(struct parser *parser)
 /* probe points ((= | +=) points)? block (, block)? */
 static void parse_probe(struct parser *parser)
 {
-    struct probe_syntax probe = {.file = parser->file, .span = peek_token(parser)->span, .points = parse_points(parser)};
+    struct probe_syntax probe = {
+        .file = parser->file, .span = peek_token(parser)->span, .points = parse_points(parser)};
     written_point_list names = {0};
     bool is_epilogue = next_is(parser, "+=");
     while (take_if(parser, "=") || take_if(parser, "+=")) {
@@ -228,10 +240,12 @@ static void parse_probe(struct parser *parser)
     if (parser->failed_at)
         return;
     if (!names.count)
-        VEC_PUSH(parser->arena, &parser->file->probes, arena_copy(parser->arena, &probe, sizeof probe));
+        VEC_PUSH(parser->arena, &parser->file->probes,
+                 arena_copy(parser->arena, &probe, sizeof probe));
     VEC_EACH (name, &names) {
         probe.name = name.point;
-        VEC_PUSH(parser->arena, &parser->file->aliases, arena_copy(parser->arena, &probe, sizeof probe));
+        VEC_PUSH(parser->arena, &parser->file->aliases,
+                 arena_copy(parser->arena, &probe, sizeof probe));
     }
 }
 
@@ -251,22 +265,26 @@ static struct parameter parse_parameter(struct parser *parser, const char *wante
 /* function parameter ( (parameter (, parameter)*)? ) (: number)? (block | embedded C) */
 static void parse_function(struct parser *parser, bool is_private)
 {
-    struct function_syntax *function = ARENA_NEW(parser->arena, struct function_syntax, .file = parser->file,
-        .result = parse_parameter(parser, "the function's name"), .is_private = is_private,
-        .priority = parser->file->origin != FROM_SCRIPT);
+    struct function_syntax *function =
+        ARENA_NEW(parser->arena, struct function_syntax, .file = parser->file,
+                  .result = parse_parameter(parser, "the function's name"),
+                  .is_private = is_private, .priority = parser->file->origin != FROM_SCRIPT);
     expect_token(parser, "(");
     while (!parser->failed_at && !take_if(parser, ")")) {
         if (function->parameters.count)
             expect_token(parser, ",");
         if (function->parameters.count == MOST_ARGUMENTS)
-            syntax_error(parser, peek_token(parser)->span, "too-large", "this function has too many parameters");
-        VEC_PUSH(parser->arena, &function->parameters, parse_parameter(parser, "a parameter's name"));
+            syntax_error(parser, peek_token(parser)->span, "too-large",
+                         "this function has too many parameters");
+        VEC_PUSH(parser->arena, &function->parameters,
+                 parse_parameter(parser, "a parameter's name"));
     }
     if (take_if(parser, ":"))
         function->priority = parse_literal(parser)->number;
     if (peek_token(parser)->kind == TOKEN_EMBEDDED_C) {
         struct span span = peek_token(parser)->span;
-        function->body = add_child(parser, new_node(parser, NODE_BLOCK, span), parse_expression(parser));
+        function->body =
+            add_child(parser, new_node(parser, NODE_BLOCK, span), parse_expression(parser));
     } else {
         function->body = parse_block(parser);
     }
@@ -279,12 +297,14 @@ static void parse_globals(struct parser *parser, bool is_private, bool per_threa
 {
     do {
         const struct token *name = expect_name(parser, "a variable's name");
-        struct global_syntax *global = ARENA_NEW(parser->arena, struct global_syntax, parser->file, name->text, name->span,
-                                                 is_private, per_thread, .wraps = take_if(parser, "%"));
+        struct global_syntax *global =
+            ARENA_NEW(parser->arena, struct global_syntax, parser->file, name->text, name->span,
+                      is_private, per_thread, .wraps = take_if(parser, "%"));
         if (take_if(parser, "[")) {
             const struct node *size = parse_literal(parser);
             if (size->number < 1 || size->number > INT32_MAX)
-                syntax_error(parser, size->span, "bad-size", "an array's size is a number from 1 to 2147483647");
+                syntax_error(parser, size->span, "bad-size",
+                             "an array's size is a number from 1 to 2147483647");
             global->size = (uint32_t)size->number;
             expect_token(parser, "]");
         }
@@ -293,7 +313,8 @@ static void parse_globals(struct parser *parser, bool is_private, bool per_threa
         if (global->initial && (global->size || global->wraps))
             syntax_error(parser, name->span, "syntax", "an array cannot have an initial value");
         if (per_thread && (global->initial || global->wraps))
-            syntax_error(parser, name->span, "syntax", "a thread variable cannot wrap or have an initial value");
+            syntax_error(parser, name->span, "syntax",
+                         "a thread variable cannot wrap or have an initial value");
         if (!parser->failed_at)
             VEC_PUSH(parser->arena, &parser->file->globals, global);
     } while (take_if(parser, ","));
@@ -315,7 +336,8 @@ static void parse_declaration(struct parser *parser)
         suggest(&close, "probe");
         suggest(&close, "function");
         suggest(&close, "global");
-        expected(parser, close.count ? arena_printf(parser->arena, "'%s'", close.names[0]) : "'probe', 'function', 'global' or 'thread'");
+        expected(parser, close.count ? arena_printf(parser->arena, "'%s'", close.names[0])
+                                     : "'probe', 'function', 'global' or 'thread'");
     } else if (peek_token(parser)->kind == TOKEN_EMBEDDED_C) {
         take_token(parser);
     }
@@ -323,7 +345,8 @@ static void parse_declaration(struct parser *parser)
 
 static bool starts_declaration(const struct token *token)
 {
-    return !token_is(token - 1, ".") && (token_is(token, "probe") || token_is(token, "function") || token_is(token, "global"));
+    return !token_is(token - 1, ".") &&
+           (token_is(token, "probe") || token_is(token, "function") || token_is(token, "global"));
 }
 
 void parse_file(struct arena *arena, struct diagnostics *diag, struct file *file)

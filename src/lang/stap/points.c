@@ -21,8 +21,9 @@ struct search {
     bool gave_up;
 };
 
-static bool find_in_list(struct search *search, const struct probe_syntax *probe, const struct link *outer,
-                         const struct probe_point *extended, size_t skipped);
+static bool find_in_list(struct search *search, const struct probe_syntax *probe,
+                         const struct link *outer, const struct probe_point *extended,
+                         size_t skipped);
 
 static bool explain(struct search *search, struct span span, const char *reason)
 {
@@ -86,20 +87,23 @@ static name_list matching_patterns(struct search *search, const char *glob, bool
 {
     name_list matches = {0};
     if (!strchr(glob, '*')) {
-        if (g_hash_table_contains(search->script->aliases, glob) || (!aliases_only && provider_of(glob)))
+        if (g_hash_table_contains(search->script->aliases, glob) ||
+            (!aliases_only && provider_of(glob)))
             VEC_PUSH(search->script->arena, &matches, glob);
         return matches;
     }
     name_list all = all_patterns(search);
     search->steps += all.count / 8;
     VEC_EACH (pattern, &all)
-        if (glob_matches(glob, pattern) && (!aliases_only || g_hash_table_contains(search->script->aliases, pattern)))
+        if (glob_matches(glob, pattern) &&
+            (!aliases_only || g_hash_table_contains(search->script->aliases, pattern)))
             VEC_PUSH(search->script->arena, &matches, pattern);
     return matches;
 }
 
 /* The names of `pattern`, with the arguments of `point`. */
-static struct probe_point fill_in(struct arena *arena, const char *pattern, const struct probe_point *point)
+static struct probe_point fill_in(struct arena *arena, const char *pattern,
+                                  const struct probe_point *point)
 {
     struct probe_point filled = {.span = point->span};
     g_auto(GStrv) names = g_strsplit(pattern, ".", 0);
@@ -114,8 +118,8 @@ static struct probe_point fill_in(struct arena *arena, const char *pattern, cons
     return filled;
 }
 
-static bool ask_provider(struct search *search, const struct provider *provider, const struct probe_point *point,
-                         const struct link *link)
+static bool ask_provider(struct search *search, const struct provider *provider,
+                         const struct probe_point *point, const struct link *link)
 {
     struct arena *arena = search->script->arena;
     g_autoptr(GError) error = NULL;
@@ -138,8 +142,8 @@ static bool is_on_the_way(const struct link *link, const struct probe_syntax *al
 }
 
 /* The first `length` parts of `point` match `pattern`, and the rest go on to what that leads to. */
-static bool follow_pattern(struct search *search, const char *pattern, const struct probe_point *point,
-                           size_t length, const struct link *link)
+static bool follow_pattern(struct search *search, const char *pattern,
+                           const struct probe_point *point, size_t length, const struct link *link)
 {
     struct arena *arena = search->script->arena;
     struct probe_point filled = fill_in(arena, pattern, point);
@@ -153,11 +157,16 @@ static bool follow_pattern(struct search *search, const char *pattern, const str
     for (size_t i = 0; aliases && i < aliases->count; i++) {
         const struct probe_syntax *alias = aliases->items[i];
         if (is_on_the_way(link, alias) || search->depth >= DEEPEST_ALIAS) {
-            explain(search, point->span, arena_printf(arena, "the alias '%s' leads to itself, or through more than %d others", pattern, DEEPEST_ALIAS));
+            explain(search, point->span,
+                    arena_printf(arena,
+                                 "the alias '%s' leads to itself, or through more than %d others",
+                                 pattern, DEEPEST_ALIAS));
             continue;
         }
         search->depth++;
-        found |= find_in_list(search, alias, ARENA_NEW(arena, struct link, link, alias->file, NULL, alias), point, length);
+        found |= find_in_list(search, alias,
+                              ARENA_NEW(arena, struct link, link, alias->file, NULL, alias), point,
+                              length);
         search->depth--;
     }
     return found;
@@ -174,42 +183,54 @@ static bool report_unknown(struct search *search, const struct probe_point *poin
     VEC_EACH (pattern, &all)
         suggest(&close, pattern);
     search->unknown_name = point->parts.items[point->parts.count - 1].name;
-    return explain(search, point->span, arena_printf(arena, "there is no probe point '%s'%s", point_text(arena, point), suggestions_text(arena, &close)));
+    return explain(search, point->span,
+                   arena_printf(arena, "there is no probe point '%s'%s", point_text(arena, point),
+                                suggestions_text(arena, &close)));
 }
 
-static bool find_point(struct search *search, const struct probe_point *point, const struct link *link)
+static bool find_point(struct search *search, const struct probe_point *point,
+                       const struct link *link)
 {
     search->gave_up |= ++search->steps > MOST_STEPS;
     bool matched = false, found = false;
-    for (struct probe_point head = *point; head.parts.count && !matched && !search->gave_up; head.parts.count--) {
-        name_list patterns = matching_patterns(search, point_pattern(search->script->arena, &head), head.parts.count < point->parts.count);
+    for (struct probe_point head = *point; head.parts.count && !matched && !search->gave_up;
+         head.parts.count--) {
+        name_list patterns = matching_patterns(search, point_pattern(search->script->arena, &head),
+                                               head.parts.count < point->parts.count);
         VEC_EACH (pattern, &patterns)
             found |= follow_pattern(search, pattern, point, head.parts.count, link);
         matched = patterns.count;
     }
     if (matched || search->gave_up)
         return found;
-    return library_load_system_files(search->script) ? find_point(search, point, link) : report_unknown(search, point);
+    return library_load_system_files(search->script) ? find_point(search, point, link)
+                                                     : report_unknown(search, point);
 }
 
 static void report_failure(struct search *search, const struct probe_point *point)
 {
     struct diagnostics *diag = search->script->diag;
-    diag_error(diag, point->span, "no-match", "%s", search->reason ? search->reason : "this matches nothing");
-    if (search->reason && (search->reason_span.source != point->span.source || search->reason_span.offset != point->span.offset))
+    diag_error(diag, point->span, "no-match", "%s",
+               search->reason ? search->reason : "this matches nothing");
+    if (search->reason && (search->reason_span.source != point->span.source ||
+                           search->reason_span.offset != point->span.offset))
         diag_note(diag, search->reason_span, "it is an alias for this");
     if (search->unknown_name)
         library_blame(search->script, search->unknown_name);
 }
 
 /* Each point is extended by the parts of `extended` after the first `skipped`. */
-static bool find_in_list(struct search *search, const struct probe_syntax *probe, const struct link *outer,
-                         const struct probe_point *extended, size_t skipped)
+static bool find_in_list(struct search *search, const struct probe_syntax *probe,
+                         const struct link *outer, const struct probe_point *extended,
+                         size_t skipped)
 {
     struct arena *arena = search->script->arena;
     size_t before = search->found.count;
     VEC_EACH (written, &probe->points) {
-        const struct link *link = written.condition ? ARENA_NEW(arena, struct link, outer, probe->file, written.condition, NULL) : outer;
+        const struct link *link =
+            written.condition
+                ? ARENA_NEW(arena, struct link, outer, probe->file, written.condition, NULL)
+                : outer;
         struct probe_point point = point_join(arena, &written.point, extended, skipped);
         size_t first = search->found.count;
         if (!search->depth)
@@ -237,6 +258,7 @@ found_site_list find_sites(struct stap_script *script, const struct resolver *re
     find_in_list(&search, probe, NULL, &(struct probe_point){0}, 0);
     if (!search.gave_up)
         return search.found;
-    diag_error(script->diag, probe->span, "too-large", "these aliases lead to more than %d probe points", MOST_STEPS);
+    diag_error(script->diag, probe->span, "too-large",
+               "these aliases lead to more than %d probe points", MOST_STEPS);
     return (found_site_list){0};
 }

@@ -32,7 +32,8 @@ static struct span span_of(const struct token *token, const struct call *call)
     return call && token->span.source->is_library ? call->span : token->span;
 }
 
-static bool refuse(const struct expansion *expansion, struct span span, const char *tag, const char *message)
+static bool refuse(const struct expansion *expansion, struct span span, const char *tag,
+                   const char *message)
 {
     diag_error(expansion->preprocessor->diag, span, tag, "%s", message);
     return false;
@@ -42,7 +43,8 @@ static bool take_step(struct expansion *expansion, struct span span)
 {
     if (++expansion->steps <= MOST_TOKENS)
         return true;
-    diag_error(expansion->preprocessor->diag, span, "too-large", "macros expand to more than %d tokens", MOST_TOKENS);
+    diag_error(expansion->preprocessor->diag, span, "too-large",
+               "macros expand to more than %d tokens", MOST_TOKENS);
     return false;
 }
 
@@ -69,7 +71,8 @@ static struct range take_part(struct expansion *expansion, struct range *range)
 }
 
 /* %( condition %? tokens (%: tokens)? %) */
-static bool expand_conditional(struct expansion *expansion, struct range *range, const struct call *call, struct span where)
+static bool expand_conditional(struct expansion *expansion, struct range *range,
+                               const struct call *call, struct span where)
 {
     struct range condition = take_part(expansion, range), otherwise = {0};
     if (!skip_if(range, "%?"))
@@ -83,7 +86,8 @@ static bool expand_conditional(struct expansion *expansion, struct range *range,
     token_list tokens = {0}, *output = expansion->output;
     expansion->output = &tokens;
     bool holds = false;
-    bool evaluated = expand(expansion, condition, call) && evaluate_condition(expansion->preprocessor, &tokens, where, &holds);
+    bool evaluated = expand(expansion, condition, call) &&
+                     evaluate_condition(expansion->preprocessor, &tokens, where, &holds);
     expansion->output = output;
     return evaluated && expand(expansion, holds ? then : otherwise, call);
 }
@@ -115,7 +119,8 @@ static bool define_macro(struct expansion *expansion, struct range *range, struc
 
     const struct macro *earlier = g_hash_table_lookup(preprocessor->macros, name->text);
     if (earlier) {
-        diag_error(preprocessor->diag, name->span, "redefined", "the macro '@%s' is defined twice", name->text);
+        diag_error(preprocessor->diag, name->span, "redefined", "the macro '@%s' is defined twice",
+                   name->text);
         diag_note(preprocessor->diag, earlier->span, "it was first defined here");
     }
     return !earlier && g_hash_table_insert(preprocessor->macros, (char *)name->text, macro);
@@ -129,7 +134,8 @@ static bool take_arguments(struct expansion *expansion, struct range *range, str
     for (size_t depth = 0; range->next < range->end; expansion->steps++) {
         const struct token *token = range->next++;
         if (!depth && (token_is(token, ",") || token_is(token, ")"))) {
-            VEC_PUSH(expansion->preprocessor->arena, &call->arguments, (struct range){start, token});
+            VEC_PUSH(expansion->preprocessor->arena, &call->arguments,
+                     (struct range){start, token});
             start = range->next;
             if (token_is(token, ")"))
                 return true;
@@ -140,19 +146,21 @@ static bool take_arguments(struct expansion *expansion, struct range *range, str
     return refuse(expansion, call->span, "bad-macro", "this macro's arguments have no ')'");
 }
 
-static bool expand_macro(struct expansion *expansion, struct range *range, const struct call *caller,
-                         const struct macro *macro)
+static bool expand_macro(struct expansion *expansion, struct range *range,
+                         const struct call *caller, const struct macro *macro)
 {
     const struct token *name = range->next - 1;
     struct call call = {.macro = macro, .caller = caller, .span = span_of(name, caller)};
     if (macro->parameters.count && !take_arguments(expansion, range, &call))
         return false;
-    if (!macro->parameters.count && range->end - range->next >= 2 && token_is(range->next, "(") && token_is(range->next + 1, ")"))
+    if (!macro->parameters.count && range->end - range->next >= 2 && token_is(range->next, "(") &&
+        token_is(range->next + 1, ")"))
         range->next += 2;
     if (call.arguments.count == macro->parameters.count)
         return expand(expansion, (struct range){macro->body, macro->end}, &call);
-    diag_error(expansion->preprocessor->diag, call.span, "wrong-arguments", "'%s' takes %zu arguments, not %zu",
-               name->text, macro->parameters.count, call.arguments.count);
+    diag_error(expansion->preprocessor->diag, call.span, "wrong-arguments",
+               "'%s' takes %zu arguments, not %zu", name->text, macro->parameters.count,
+               call.arguments.count);
     return false;
 }
 
@@ -162,22 +170,26 @@ static void emit(struct expansion *expansion, struct token token, struct span sp
     VEC_PUSH(expansion->preprocessor->arena, expansion->output, token);
 }
 
-static bool expand_argument(struct expansion *expansion, const struct token *token, struct span span)
+static bool expand_argument(struct expansion *expansion, const struct token *token,
+                            struct span span)
 {
     const struct preprocessor *preprocessor = expansion->preprocessor;
     const char *const *arguments = preprocessor->options->arguments;
     size_t count = arguments ? g_strv_length((char **)arguments) : 0;
     guint64 number = g_ascii_strtoull(token->text + 1, NULL, 10);
     if (token->text[1] != '#' && (number < 1 || number > count)) {
-        diag_error(preprocessor->diag, span, "missing-argument", "the script needs argument %s, but was given %zu", token->text, count);
+        diag_error(preprocessor->diag, span, "missing-argument",
+                   "the script needs argument %s, but was given %zu", token->text, count);
         return false;
     }
-    const char *text = number && arguments ? arguments[number - 1] : arena_printf(preprocessor->arena, "%zu", count);
+    const char *text = number && arguments ? arguments[number - 1]
+                                           : arena_printf(preprocessor->arena, "%zu", count);
     if (token->text[0] == '@') {
         emit(expansion, (struct token){.kind = TOKEN_STRING, .text = text}, span);
         return true;
     }
-    token_list pasted = lex(preprocessor->arena, source_new(preprocessor->arena, token->text, text, strlen(text), false));
+    token_list pasted = lex(preprocessor->arena, source_new(preprocessor->arena, token->text, text,
+                                                            strlen(text), false));
     VEC_EACH (each, &pasted)
         emit(expansion, each, span);
     expansion->steps += strlen(text);
@@ -215,7 +227,8 @@ static bool expand(struct expansion *expansion, struct range range, const struct
         return true;
     if (++expansion->depth > DEEPEST_EXPANSION) {
         diag_error(expansion->preprocessor->diag, span_of(range.next, call), "too-deep",
-                   "macros and conditionals nest more than %d deep; a macro cannot use itself", DEEPEST_EXPANSION);
+                   "macros and conditionals nest more than %d deep; a macro cannot use itself",
+                   DEEPEST_EXPANSION);
         return false;
     }
     while (range.next < range.end)
@@ -225,17 +238,21 @@ static bool expand(struct expansion *expansion, struct range range, const struct
     return true;
 }
 
-bool preprocess(const struct preprocessor *preprocessor, const struct source *source, token_list *tokens)
+bool preprocess(const struct preprocessor *preprocessor, const struct source *source,
+                token_list *tokens)
 {
     if (source->length > STAP_LARGEST_SCRIPT) {
-        diag_error(preprocessor->diag, (struct span){0}, "too-large", "%s is larger than the limit of %d MiB",
-                   source->name, STAP_LARGEST_SCRIPT >> 20);
+        diag_error(preprocessor->diag, (struct span){0}, "too-large",
+                   "%s is larger than the limit of %d MiB", source->name,
+                   STAP_LARGEST_SCRIPT >> 20);
         return false;
     }
     token_list raw = lex(preprocessor->arena, source);
     struct expansion expansion = {.preprocessor = preprocessor, .output = tokens};
-    bool expanded = !raw.count || expand(&expansion, (struct range){raw.items, raw.items + raw.count}, NULL);
+    bool expanded =
+        !raw.count || expand(&expansion, (struct range){raw.items, raw.items + raw.count}, NULL);
     struct span last = raw.count ? raw.items[raw.count - 1].span : (struct span){source, 0, 0};
-    emit(&expansion, (struct token){.kind = TOKEN_END, .text = ""}, (struct span){source, last.offset + last.length, 0});
+    emit(&expansion, (struct token){.kind = TOKEN_END, .text = ""},
+         (struct span){source, last.offset + last.length, 0});
     return expanded;
 }

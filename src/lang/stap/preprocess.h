@@ -21,7 +21,8 @@ struct preprocessor {
 };
 
 /* The tokens end with TOKEN_END. Returns false after reporting an error. */
-bool preprocess(const struct preprocessor *preprocessor, const struct source *source, token_list *tokens);
+bool preprocess(const struct preprocessor *preprocessor, const struct source *source,
+                token_list *tokens);
 
 /* condition.c: evaluates the expanded tokens between `%(` and `%?`. */
 bool evaluate_condition(const struct preprocessor *preprocessor, const token_list *tokens,

@@ -1,21 +1,24 @@
 /*
- * Drops what can have no effect: assignments to locals that nothing reads, and pure expressions whose
- * value is ignored. As in SystemTap, the errors that these might have raised go with them.
+ * Drops what can have no effect: assignments to locals that nothing reads, and pure expressions
+ * whose value is ignored. As in SystemTap, the errors that these might have raised go with them.
  */
 #include "lang/stap/elaborate.h"
 
 /* Loops and recursion are kept, so that one without end is reported and not ignored. */
 static void impure_stmt(void *pure, const struct stmt *stmt)
 {
-    bool changes_global = (stmt->kind == STMT_DELETE && stmt->deleted.variable->is_global) ||
-                          (stmt->kind == STMT_TRY && stmt->attempt.message && stmt->attempt.message->is_global);
-    if (changes_global || stmt->kind == STMT_FOREACH || (stmt->kind == STMT_LOOP && !stmt->span.source->is_library))
+    bool changes_global =
+        (stmt->kind == STMT_DELETE && stmt->deleted.variable->is_global) ||
+        (stmt->kind == STMT_TRY && stmt->attempt.message && stmt->attempt.message->is_global);
+    if (changes_global || stmt->kind == STMT_FOREACH ||
+        (stmt->kind == STMT_LOOP && !stmt->span.source->is_library))
         *(bool *)pure = false;
 }
 
 static void impure_in_function(void *pure, const struct expr *expr)
 {
-    if (expr->kind == EXPR_SAMPLE || (expr->kind == EXPR_ASSIGN && expr->state.access.variable->is_global) ||
+    if (expr->kind == EXPR_SAMPLE ||
+        (expr->kind == EXPR_ASSIGN && expr->state.access.variable->is_global) ||
         (expr->kind == EXPR_CALL && !routine_of(expr->call.function)->is_pure) ||
         (expr->kind == EXPR_BUILTIN && !(expr->call.builtin->traits & BUILTIN_PURE)) ||
         (expr->kind == EXPR_FORMAT && expr->type == TYPE_VOID))
@@ -47,7 +50,8 @@ static void find_pure_functions(const routine_list *routines)
             bool pure = true;
             if (routine->is_pure)
                 continue;
-            visit_stmt(&(struct visitor){impure_in_function, impure_stmt, &pure}, routine->function.body);
+            visit_stmt(&(struct visitor){impure_in_function, impure_stmt, &pure},
+                       routine->function.body);
             changed |= routine->is_pure = pure;
         }
     }
@@ -55,7 +59,8 @@ static void find_pure_functions(const routine_list *routines)
 
 static void count_read(void *change, const struct expr *expr)
 {
-    bool reads = expr->kind == EXPR_LOAD || (expr->kind == EXPR_ASSIGN && expr->state.op != OP_NONE);
+    bool reads =
+        expr->kind == EXPR_LOAD || (expr->kind == EXPR_ASSIGN && expr->state.op != OP_NONE);
     if (reads && !expr->state.access.variable->is_global)
         symbol_of(expr->state.access.variable)->reads += *(size_t *)change;
 }
@@ -68,7 +73,8 @@ static void discard(const struct expr *expr)
 static void drop_dead_assignment(void *changed, const struct expr *visited)
 {
     struct expr *expr = (struct expr *)visited;
-    while (expr->kind == EXPR_ASSIGN && !expr->state.access.variable->is_global && !symbol_of(expr->state.access.variable)->reads) {
+    while (expr->kind == EXPR_ASSIGN && !expr->state.access.variable->is_global &&
+           !symbol_of(expr->state.access.variable)->reads) {
         *expr = *expr->state.value;
         *(bool *)changed = true;
     }
@@ -90,7 +96,8 @@ static void prune_effect(struct stmt *stmt, bool *changed)
 {
     struct expr *expr = stmt->expr;
     /* `n++` is no reason to keep `n`. */
-    if (expr->kind == EXPR_ASSIGN && expr->state.op != OP_NONE && !expr->state.access.variable->is_global &&
+    if (expr->kind == EXPR_ASSIGN && expr->state.op != OP_NONE &&
+        !expr->state.access.variable->is_global &&
         symbol_of(expr->state.access.variable)->reads == 1)
         symbol_of(expr->state.access.variable)->reads = 0;
     drop_dead_assignment(changed, expr);
@@ -122,7 +129,8 @@ static void prune_stmt(struct stmt *stmt, bool *changed)
     case STMT_IF:
         prune_stmt(stmt->branch.otherwise, changed);
         prune_stmt(stmt->branch.then, changed);
-        if (is_empty(stmt->branch.then) && is_empty(stmt->branch.otherwise) && is_pure(stmt->branch.test)) {
+        if (is_empty(stmt->branch.then) && is_empty(stmt->branch.otherwise) &&
+            is_pure(stmt->branch.test)) {
             discard(stmt->branch.test);
             make_empty(stmt, changed);
         }
@@ -173,5 +181,6 @@ void prune(const routine_list *routines)
 void report_unavailable(struct elaboration *elaboration, const routine_list *routines)
 {
     VEC_EACH (routine, routines)
-        visit_stmt(&(struct visitor){.expr = report_if_unavailable, .data = elaboration}, routine->function.body);
+        visit_stmt(&(struct visitor){.expr = report_if_unavailable, .data = elaboration},
+                   routine->function.body);
 }

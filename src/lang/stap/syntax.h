@@ -15,12 +15,12 @@ enum node_kind {
     NODE_NUMBER,
     NODE_STRING,
     NODE_NAME,
-    NODE_CONTEXT,     /* $name */
-    NODE_INDEX,       /* array, key?... where NULL is `*` */
-    NODE_CONTAINS,    /* likewise */
-    NODE_CALL,        /* argument... */
-    NODE_AT_CALL,     /* argument... */
-    NODE_TYPED_DATA,  /* `->` or `&` */
+    NODE_CONTEXT,    /* $name */
+    NODE_INDEX,      /* array, key?... where NULL is `*` */
+    NODE_CONTAINS,   /* likewise */
+    NODE_CALL,       /* argument... */
+    NODE_AT_CALL,    /* argument... */
+    NODE_TYPED_DATA, /* `->` or `&` */
     NODE_EMBEDDED_C,
     NODE_BINARY,      /* left, right; unary operators become these too */
     NODE_MATCH,       /* text, pattern */
@@ -121,7 +121,7 @@ struct file {
     enum origin origin;
     token_list tokens;
     VEC(const char *) macro_names; /* with their @ */
-    const char *errors; /* kept back until the file matters; NULL if it has none */
+    const char *errors;            /* kept back until the file matters; NULL if it has none */
     bool is_used;
     VEC(struct probe_syntax *) probes, aliases;
     VEC(struct function_syntax *) functions;

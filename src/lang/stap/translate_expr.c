@@ -67,10 +67,12 @@ static struct expr *translate_binary(struct scope *scope, const struct node *nod
     }
     struct expr *right = translate_expr(scope, node->children.items[1]);
     int64_t folded = 0;
-    if (left->kind == EXPR_NUMBER && right->kind == EXPR_NUMBER && fold(node->op, left->number, right->number, &folded))
+    if (left->kind == EXPR_NUMBER && right->kind == EXPR_NUMBER &&
+        fold(node->op, left->number, right->number, &folded))
         return expr_number(scope->arena, span, folded);
     if (left->kind == EXPR_STRING && right->kind == EXPR_STRING && node->op >= OP_EQUAL &&
-        left->string.length == strlen(left->string.bytes) && right->string.length == strlen(right->string.bytes) &&
+        left->string.length == strlen(left->string.bytes) &&
+        right->string.length == strlen(right->string.bytes) &&
         fold(node->op, strcmp(left->string.bytes, right->string.bytes), 0, &folded))
         return expr_number(scope->arena, span, folded);
     return expr_binary(scope->arena, span, node->op, left, right);
@@ -78,7 +80,8 @@ static struct expr *translate_binary(struct scope *scope, const struct node *nod
 
 static struct expr *translate_conditional(struct scope *scope, const struct node *node, bool used)
 {
-    struct expr *(*translate_arm)(struct scope *, const struct node *) = used ? translate_expr : translate_effect;
+    struct expr *(*translate_arm)(struct scope *, const struct node *) =
+        used ? translate_expr : translate_effect;
     struct node *const *parts = node->children.items;
     struct expr *test = translate_expr(scope, parts[0]);
     if (test->kind == EXPR_NUMBER) {
@@ -86,16 +89,20 @@ static struct expr *translate_conditional(struct scope *scope, const struct node
         return translate_arm(scope, parts[test->number ? 1 : 2]);
     }
     struct expr *then = translate_arm(scope, parts[1]);
-    return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_CONDITIONAL, .span = span_in(scope, node),
+    return ARENA_NEW(scope->arena, struct expr, .kind = EXPR_CONDITIONAL,
+                     .span = span_in(scope, node),
                      .conditional = {test, then, translate_arm(scope, parts[2])});
 }
 
-static struct expr *translate_state(struct scope *scope, const struct node *node, enum expr_kind kind, unsigned uses)
+static struct expr *translate_state(struct scope *scope, const struct node *node,
+                                    enum expr_kind kind, unsigned uses)
 {
     bool has_value = uses & ACCESS_WRITES;
-    struct expr *expr = ARENA_NEW(scope->arena, struct expr, .kind = kind, .span = span_in(scope, node),
-                                  .state = {.op = node->op, .gives_old_value = node->kind == NODE_POSTFIX});
-    bool is_valid = translate_access(scope, has_value ? node->children.items[0] : node, uses, &expr->state.access);
+    struct expr *expr =
+        ARENA_NEW(scope->arena, struct expr, .kind = kind, .span = span_in(scope, node),
+                  .state = {.op = node->op, .gives_old_value = node->kind == NODE_POSTFIX});
+    bool is_valid = translate_access(scope, has_value ? node->children.items[0] : node, uses,
+                                     &expr->state.access);
     if (has_value)
         expr->state.value = translate_expr(scope, node->children.items[1]);
     return is_valid ? expr : unavailable(scope, expr->span, "");
@@ -107,14 +114,21 @@ struct expr *translate_context(struct scope *scope, const struct node *node)
     if (scope->in_condition)
         return reject(scope, node, "not-global", "a probe's condition can read only globals");
     if (node->kind != NODE_CONTEXT)
-        return unavailable(scope, span, arena_printf(scope->arena, "'%s' needs types from debug information, which hottap does not read; "
-                                                                   "use user_long() and its kin on an address", node->text));
+        return unavailable(
+            scope, span,
+            arena_printf(scope->arena,
+                         "'%s' needs types from debug information, which hottap does not read; "
+                         "use user_long() and its kin on an address",
+                         node->text));
     const struct site *site = scope->site;
     scope->used_site = true;
     if (!site->provider->read_variable)
-        return unavailable(scope, span, arena_printf(scope->arena, "'%s' has no variable '%s'", site->texts[SITE_POINT], node->text));
+        return unavailable(scope, span,
+                           arena_printf(scope->arena, "'%s' has no variable '%s'",
+                                        site->texts[SITE_POINT], node->text));
     g_autoptr(GError) error = NULL;
-    struct expr *expr = site->provider->read_variable(scope->elaboration->resolver, site, node->text + 1, span, &error);
+    struct expr *expr = site->provider->read_variable(scope->elaboration->resolver, site,
+                                                      node->text + 1, span, &error);
     return expr ? expr : unavailable(scope, span, arena_strdup(scope->arena, error->message));
 }
 
@@ -136,7 +150,8 @@ static struct expr *translate_index(struct scope *scope, const struct node *node
     }
     if (array->kind == NODE_NAME)
         return translate_state(scope, node, EXPR_LOAD, ACCESS_READS);
-    return translate_context(scope, &(struct node){.kind = NODE_TYPED_DATA, .span = node->span, .text = "[]"});
+    return translate_context(
+        scope, &(struct node){.kind = NODE_TYPED_DATA, .span = node->span, .text = "[]"});
 }
 
 /* The pattern is compiled last, when it is known whether anything asks for its groups. */
@@ -145,8 +160,10 @@ static struct expr *translate_match(struct scope *scope, const struct node *node
     const struct node *pattern = node->children.items[1];
     g_autoptr(GError) error = NULL;
     if (!regex_compile(scope->arena, pattern->text, false, &(struct text){0}, &error))
-        return reject(scope, pattern, "bad-regex", "this regular expression is wrong: %s", error->message);
-    return expr_builtin(scope->arena, span_in(scope, node), "regex_match", translate_expr(scope, node->children.items[0]),
+        return reject(scope, pattern, "bad-regex", "this regular expression is wrong: %s",
+                      error->message);
+    return expr_builtin(scope->arena, span_in(scope, node), "regex_match",
+                        translate_expr(scope, node->children.items[0]),
                         expr_string(scope->arena, span_in(scope, pattern), pattern->text));
 }
 
@@ -157,7 +174,8 @@ static struct expr *translate_string(const struct scope *scope, const struct nod
     if (node->span.source->is_library)
         return string;
     if (string->string.length > most)
-        diag_warning(scope->elaboration->diag, string->span, "long-string", "this string is cut to %zu bytes; -DMAXSTRINGLEN sets the limit", most);
+        diag_warning(scope->elaboration->diag, string->span, "long-string",
+                     "this string is cut to %zu bytes; -DMAXSTRINGLEN sets the limit", most);
     string->string.length = MIN(string->string.length, most);
     return string;
 }
@@ -166,7 +184,10 @@ static struct expr *translate(struct scope *scope, const struct node *node, bool
 {
     if (++scope->elaboration->nodes > MOST_NODES) {
         scope->elaboration->is_too_large = true;
-        diag_error(scope->elaboration->diag, (struct span){0}, "too-large", "with a copy of each handler for each kind of site, the program has more than %d terms", MOST_NODES);
+        diag_error(
+            scope->elaboration->diag, (struct span){0}, "too-large",
+            "with a copy of each handler for each kind of site, the program has more than %d terms",
+            MOST_NODES);
         return unavailable(scope, node->span, "");
     }
     switch (node->kind) {
@@ -182,7 +203,8 @@ static struct expr *translate(struct scope *scope, const struct node *node, bool
         return translate_state(scope, node, EXPR_CONTAINS, ACCESS_READS | ACCESS_MAY_BE_SLICE);
     case NODE_ASSIGN:
     case NODE_POSTFIX:
-        return translate_state(scope, node, EXPR_ASSIGN, ACCESS_WRITES | (used && node->op != OP_NONE ? ACCESS_READS : 0));
+        return translate_state(scope, node, EXPR_ASSIGN,
+                               ACCESS_WRITES | (used && node->op != OP_NONE ? ACCESS_READS : 0));
     case NODE_SAMPLE:
         return translate_state(scope, node, EXPR_SAMPLE, ACCESS_WRITES | ACCESS_NEEDS_GLOBAL);
     case NODE_CALL:
@@ -206,10 +228,14 @@ static struct expr *translate(struct scope *scope, const struct node *node, bool
 struct expr *translate_expr(struct scope *scope, const struct node *node)
 {
     struct expr *expr = translate(scope, node, true);
-    bool gives_nothing = (expr->kind == EXPR_FORMAT && expr->type == TYPE_VOID) ||
-                         (expr->kind == EXPR_BUILTIN && expr->call.builtin != &unavailable_builtin && !expr->call.builtin->result);
+    bool gives_nothing =
+        (expr->kind == EXPR_FORMAT && expr->type == TYPE_VOID) ||
+        (expr->kind == EXPR_BUILTIN && expr->call.builtin != &unavailable_builtin &&
+         !expr->call.builtin->result);
     /* A print that is used as a value is 0. */
-    return gives_nothing ? expr_binary(scope->arena, expr->span, OP_BIT_AND, expr, expr_number(scope->arena, expr->span, 0)) : expr;
+    return gives_nothing ? expr_binary(scope->arena, expr->span, OP_BIT_AND, expr,
+                                       expr_number(scope->arena, expr->span, 0))
+                         : expr;
 }
 
 struct expr *translate_effect(struct scope *scope, const struct node *node)

@@ -71,7 +71,8 @@ static struct variable *translate_target(struct scope *scope, const struct node 
     if (!name || !translate_access(scope, name, ACCESS_WRITES, &access))
         return NULL;
     if (access.keys.count)
-        reject(scope, name, "not-variable", "a thread variable cannot be assigned by 'foreach' or 'catch'");
+        reject(scope, name, "not-variable",
+               "a thread variable cannot be assigned by 'foreach' or 'catch'");
     return access.variable;
 }
 
@@ -87,11 +88,16 @@ static struct stmt *translate_bucket_loop(struct scope *scope, const struct node
 {
     struct node *const *parts = node->children.items;
     if (node->children.count != FOREACH_KEYS + 1 || node->sort != RT_UNSORTED)
-        return expr_stmt(scope, STMT_EXPR, reject(scope, node, "bad-histogram", "a histogram's buckets have one key, and cannot be sorted"));
+        return expr_stmt(scope, STMT_EXPR,
+                         reject(scope, node, "bad-histogram",
+                                "a histogram's buckets have one key, and cannot be sorted"));
     struct span span = node->span;
-    struct stmt *block = nothing(scope, node), *body = nothing(scope, node), *loop = new_stmt(scope, STMT_LOOP, span);
-    struct variable *index = saved(scope, block, expr_number(scope->arena, span, 0))->state.access.variable;
-    struct expr *count = translate_histogram(scope, parts[FOREACH_ARRAY], local_expr(scope, index, NULL));
+    struct stmt *block = nothing(scope, node), *body = nothing(scope, node),
+                *loop = new_stmt(scope, STMT_LOOP, span);
+    struct variable *index =
+        saved(scope, block, expr_number(scope->arena, span, 0))->state.access.variable;
+    struct expr *count =
+        translate_histogram(scope, parts[FOREACH_ARRAY], local_expr(scope, index, NULL));
     if (count->kind != EXPR_EXTRACT)
         return block;
     VEC_EACH (key, &count->state.access.keys)
@@ -99,15 +105,18 @@ static struct stmt *translate_bucket_loop(struct scope *scope, const struct node
             count->state.access.keys.items[key_index] = saved(scope, block, key);
 
     int64_t buckets = (int64_t)count->state.access.variable->histogram.buckets;
-    loop->loop.test = expr_binary(scope->arena, span, OP_LESS, local_expr(scope, index, NULL), expr_number(scope->arena, span, buckets));
+    loop->loop.test = expr_binary(scope->arena, span, OP_LESS, local_expr(scope, index, NULL),
+                                  expr_number(scope->arena, span, buckets));
     if (parts[FOREACH_LIMIT]) {
         struct expr *limit = saved(scope, block, translate_expr(scope, parts[FOREACH_LIMIT]));
-        loop->loop.test = expr_binary(scope->arena, span, OP_AND, loop->loop.test,
-                                      expr_binary(scope->arena, span, OP_LESS, local_expr(scope, index, NULL), limit));
+        loop->loop.test = expr_binary(
+            scope->arena, span, OP_AND, loop->loop.test,
+            expr_binary(scope->arena, span, OP_LESS, local_expr(scope, index, NULL), limit));
     }
     loop->loop.step = local_expr(scope, index, expr_number(scope->arena, span, 1));
     loop->loop.step->state.op = OP_ADD;
-    struct variable *bucket = translate_target(scope, parts[FOREACH_KEYS]), *value = translate_target(scope, parts[FOREACH_VALUE]);
+    struct variable *bucket = translate_target(scope, parts[FOREACH_KEYS]),
+                    *value = translate_target(scope, parts[FOREACH_VALUE]);
     if (bucket)
         append_effect(scope, body, local_expr(scope, bucket, local_expr(scope, index, NULL)));
     append_effect(scope, body, value ? local_expr(scope, value, count) : count);
@@ -129,10 +138,13 @@ static struct stmt *translate_foreach(struct scope *scope, const struct node *no
         for (size_t i = 0; i <= key_count; i++)
             VEC_PUSH(scope->arena, &slice.children, i ? NULL : parts[FOREACH_ARRAY]);
     }
-    struct foreach *loop = ARENA_NEW(scope->arena, struct foreach, .sort = node->sort, .descending = node->descending);
-    bool is_valid = translate_access(scope, &slice, ACCESS_READS | ACCESS_MAY_BE_SLICE, &loop->access);
+    struct foreach *loop =
+        ARENA_NEW(scope->arena, struct foreach, .sort = node->sort, .descending = node->descending);
+    bool is_valid =
+        translate_access(scope, &slice, ACCESS_READS | ACCESS_MAY_BE_SLICE, &loop->access);
     if (slice.children.count != key_count + 1)
-        is_valid = !reject(scope, &slice, "wrong-keys", "this slice must have as many keys as the foreach names");
+        is_valid = !reject(scope, &slice, "wrong-keys",
+                           "this slice must have as many keys as the foreach names");
     if (*node->text && !find_extractor(node->text, &loop->sort_extractor))
         is_valid = !reject(scope, node, "syntax", "a foreach cannot sort by '%s'", node->text);
 
@@ -167,11 +179,16 @@ static struct stmt *translate_next(struct scope *scope, const struct node *node)
     if (!routine->syntax)
         return new_stmt(scope, STMT_RETURN, node->span);
     if (!routine->fallbacks.count) {
-        const char *message = arena_printf(scope->arena, "'next' left the last function that is named '%s'", routine->function.name);
-        return expr_stmt(scope, STMT_EXPR, expr_builtin(scope->arena, node->span, "fail", expr_string(scope->arena, node->span, message)));
+        const char *message =
+            arena_printf(scope->arena, "'next' left the last function that is named '%s'",
+                         routine->function.name);
+        return expr_stmt(scope, STMT_EXPR,
+                         expr_builtin(scope->arena, node->span, "fail",
+                                      expr_string(scope->arena, node->span, message)));
     }
-    struct expr *call = ARENA_NEW(scope->arena, struct expr, .kind = EXPR_CALL, .span = node->span,
-                                  .call.function = &find_routine(scope, routine->fallbacks)->function);
+    struct expr *call =
+        ARENA_NEW(scope->arena, struct expr, .kind = EXPR_CALL, .span = node->span,
+                  .call.function = &find_routine(scope, routine->fallbacks)->function);
     VEC_EACH (original, &scope->original_arguments)
         VEC_PUSH(scope->arena, &call->call.arguments, local_expr(scope, original, NULL));
     return expr_stmt(scope, STMT_RETURN, call);
@@ -199,10 +216,14 @@ static struct stmt *translate_stmt(struct scope *scope, const struct node *node)
         return translate_next(scope, node);
     case NODE_DELETE:
         stmt->kind = STMT_DELETE;
-        return first && translate_access(scope, first, ACCESS_MAY_BE_SLICE | ACCESS_MAY_BE_WHOLE, &stmt->deleted) ? stmt : nothing(scope, node);
+        return first && translate_access(scope, first, ACCESS_MAY_BE_SLICE | ACCESS_MAY_BE_WHOLE,
+                                         &stmt->deleted)
+                   ? stmt
+                   : nothing(scope, node);
     case NODE_RETURN:
         if (!scope->routine->syntax)
-            reject(scope, node, "misplaced", "'return' is only for functions; 'next' leaves a probe handler");
+            reject(scope, node, "misplaced",
+                   "'return' is only for functions; 'next' leaves a probe handler");
         stmt->kind = STMT_RETURN;
         stmt->expr = first ? translate_expr(scope, first) : NULL;
         return stmt;
@@ -220,7 +241,8 @@ static struct stmt *translate_stmt(struct scope *scope, const struct node *node)
 void translate_body(struct scope *scope, const struct node *block)
 {
     for (size_t i = 0; block && i < block->children.count; i++)
-        VEC_PUSH(scope->arena, &scope->routine->function.body->block, translate_stmt(scope, block->children.items[i]));
+        VEC_PUSH(scope->arena, &scope->routine->function.body->block,
+                 translate_stmt(scope, block->children.items[i]));
 }
 
 void translate_function(struct elaboration *elaboration, struct routine *routine)
@@ -228,18 +250,23 @@ void translate_function(struct elaboration *elaboration, struct routine *routine
     const struct function_syntax *syntax = routine->syntax;
     struct function *function = &routine->function;
     g_autoptr(GHashTable) locals = g_hash_table_new(g_str_hash, g_str_equal);
-    struct scope scope = {elaboration, elaboration->arena, routine, syntax->file, routine->site, .locals = locals};
+    struct scope scope = {elaboration,  elaboration->arena, routine,
+                          syntax->file, routine->site,      .locals = locals};
     VEC_EACH (parameter, &syntax->parameters) {
         struct variable *local = add_local(&scope, parameter.name, parameter.span);
         symbol_of(local)->first_write = parameter.span;
-        symbol_of(local)->value = (struct type_cell){NULL, parameter.type, parameter.span,
-            arena_printf(scope.arena, "the parameter '%s' of '%s'", parameter.name, function->name)};
+        symbol_of(local)->value =
+            (struct type_cell){NULL, parameter.type, parameter.span,
+                               arena_printf(scope.arena, "the parameter '%s' of '%s'",
+                                            parameter.name, function->name)};
         if (!g_hash_table_insert(locals, (char *)parameter.name, local))
-            diag_error(elaboration->diag, parameter.span, "redefined", "two parameters are named '%s'", parameter.name);
+            diag_error(elaboration->diag, parameter.span, "redefined",
+                       "two parameters are named '%s'", parameter.name);
     }
     function->parameter_count = function->locals.count;
     for (size_t i = 0; routine->fallbacks.count && i < function->parameter_count; i++)
         VEC_PUSH(scope.arena, &scope.original_arguments,
-                 saved(&scope, function->body, local_expr(&scope, function->locals.items[i], NULL))->state.access.variable);
+                 saved(&scope, function->body, local_expr(&scope, function->locals.items[i], NULL))
+                     ->state.access.variable);
     translate_body(&scope, syntax->body);
 }

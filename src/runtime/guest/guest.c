@@ -78,7 +78,8 @@ void rt_guest_settle(void)
 static struct rt_lodging *take_over(uint32_t tenant, uint32_t successor)
 {
     for (struct rt_lodging *lodging = RT_READ(rt_guest.lodgings); lodging; lodging = lodging->next)
-        if (RT_READ(lodging->tenant) == tenant && rt_swap_if_equal(&lodging->tenant, tenant, successor))
+        if (RT_READ(lodging->tenant) == tenant &&
+            rt_swap_if_equal(&lodging->tenant, tenant, successor))
             return lodging;
     return NULL;
 }
@@ -115,8 +116,10 @@ static struct rt_lodging *evict_dead(uint32_t successor)
 static struct rt_lodging *build_lodging(uint32_t tenant)
 {
     const struct rt_control *control = rt_guest.control;
-    uint64_t stack_size = RT_PAGE + SIGNAL_ROOM + rt_round_up(control->stack_margin + control->stack_room, RT_PAGE);
-    uint64_t size = rt_round_up(stack_size + sizeof(struct rt_lodging) + control->scratch_size, RT_PAGE);
+    uint64_t stack_size =
+        RT_PAGE + SIGNAL_ROOM + rt_round_up(control->stack_margin + control->stack_room, RT_PAGE);
+    uint64_t size =
+        rt_round_up(stack_size + sizeof(struct rt_lodging) + control->scratch_size, RT_PAGE);
     int64_t start = RT_SYSCALL(__NR_mmap, 0, size, PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (start < 0)
@@ -162,7 +165,8 @@ static struct rt_context *find_context(void)
     struct rt_lodging *lodging = take_over(tid, tid);
     if (lodging && rt_thread_is_seated(&lodging->context))
         return &lodging->context;
-    if (!lodging && !(lodging = take_over(0, tid)) && !(lodging = evict_dead(tid)) && !(lodging = build_lodging(tid)))
+    if (!lodging && !(lodging = take_over(0, tid)) && !(lodging = evict_dead(tid)) &&
+        !(lodging = build_lodging(tid)))
         return NULL;
     if (move_in(lodging))
         return &lodging->context;

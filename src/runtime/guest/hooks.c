@@ -68,7 +68,8 @@ static bool is_worth_following(const uint64_t *frame)
     uint64_t path = frame[at ? RT_FRAME_RSI : RT_FRAME_RDI];
     struct stat file;
     file.st_mode = 0;
-    return RT_SYSCALL(__NR_newfstatat, at ? (int)frame[RT_FRAME_RDI] : AT_FDCWD, path, &file, AT_EMPTY_PATH) == 0 &&
+    return RT_SYSCALL(__NR_newfstatat, at ? (int)frame[RT_FRAME_RDI] : AT_FDCWD, path, &file,
+                      AT_EMPTY_PATH) == 0 &&
            !(file.st_mode & (S_ISUID | S_ISGID)) &&
            (at || RT_SYSCALL(__NR_getxattr, path, "security.capability") < 0);
 }

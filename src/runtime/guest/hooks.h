@@ -44,7 +44,7 @@ static inline enum rt_call_kind rt_kind_of_call(uint64_t number)
 }
 
 /* The slots that these two read. RT_FRAME_SITE holds the number of the call. */
-#define RT_CALL_SLOTS                                                                        \
+#define RT_CALL_SLOTS                                                                 \
     (1 << RT_FRAME_SITE | 1 << RT_FRAME_RAX | 1 << RT_FRAME_RDI | 1 << RT_FRAME_RSI | \
      1 << RT_FRAME_RDX | 1 << RT_FRAME_R10 | 1 << RT_FRAME_R8)
 

@@ -13,7 +13,8 @@ struct span {
     uint64_t address, length;
 };
 
-RT_COLD uint64_t rt_read_integer_slowly(struct rt_context *context, uint64_t address, uint64_t size);
+RT_COLD uint64_t rt_read_integer_slowly(struct rt_context *context, uint64_t address,
+                                        uint64_t size);
 
 static inline uint64_t last_of_page(uint64_t address)
 {
@@ -30,7 +31,8 @@ static inline bool begin_read(struct rt_context *context, uint64_t address)
 {
     const uint64_t *set = set_of(address);
     RT_WRITE(context->reading, true);
-    bool known = RT_LIKELY(RT_READ(set[0]) == last_of_page(address)) || RT_READ(set[1]) == last_of_page(address);
+    bool known = RT_LIKELY(RT_READ(set[0]) == last_of_page(address)) ||
+                 RT_READ(set[1]) == last_of_page(address);
     RT_BARRIER();
     return known;
 }
@@ -43,7 +45,8 @@ static inline void end_read(struct rt_context *context)
 
 /*
  * An unmapping that began after `unmappings` was read may have missed the new entry, so no reader
- * may use that until it is certain. It is claimed under a false name, which an unmapping clears too.
+ * may use that until it is certain. It is claimed under a false name, which an unmapping clears
+ * too.
  */
 static void remember_page(uint64_t address, uint64_t unmappings)
 {
@@ -58,11 +61,13 @@ static void remember_page(uint64_t address, uint64_t unmappings)
 }
 
 /* The bytes lie in one page. */
-static bool read_through_kernel(struct rt_context *context, uint8_t *to, uint64_t address, uint64_t length)
+static bool read_through_kernel(struct rt_context *context, uint8_t *to, uint64_t address,
+                                uint64_t length)
 {
     uint64_t unmappings = RT_READ(rt_guest.unforked.unmappings);
     struct span local = {(uint64_t)to, length}, remote = {address, length};
-    if (RT_SYSCALL(__NR_process_vm_readv, context->tid, &local, 1, &remote, 1, 0) != (int64_t)length) {
+    if (RT_SYSCALL(__NR_process_vm_readv, context->tid, &local, 1, &remote, 1, 0) !=
+        (int64_t)length) {
         rt_fail(context, rt_render(context, RT_LITERAL("cannot read memory at %p"), &address));
         return false;
     }
@@ -88,8 +93,8 @@ static uint64_t length_before_nul(const uint8_t *bytes, uint64_t most)
 }
 
 /* Gives how many bytes it copied. */
-static uint64_t read_memory(struct rt_context *context, uint8_t *to, uint64_t address, uint64_t length,
-                            bool stop_at_nul)
+static uint64_t read_memory(struct rt_context *context, uint8_t *to, uint64_t address,
+                            uint64_t length, bool stop_at_nul)
 {
     uint64_t done = 0;
     while (done < length) {
@@ -143,7 +148,8 @@ RT_FAST uint64_t rt_read_integer(struct rt_context *context, uint64_t address, u
     return rt_read_integer_slowly(context, address, size);
 }
 
-static rt_string read_text(struct rt_context *context, uint64_t address, uint64_t most, bool stop_at_nul)
+static rt_string read_text(struct rt_context *context, uint64_t address, uint64_t most,
+                           bool stop_at_nul)
 {
     rt_string room = rt_new_string(context, most);
     if (!rt_length(room))
@@ -158,12 +164,14 @@ rt_string rt_read_string(struct rt_context *context, uint64_t address, int64_t m
 {
     /* One byte more than fits shows whether the string was cut. */
     uint64_t limit = rt_min(context->control->max_string + 1, RT_LONGEST_STRING);
-    return rt_cut(context, read_text(context, address, most < 0 ? 0 : rt_min((uint64_t)most, limit), true));
+    return rt_cut(context,
+                  read_text(context, address, most < 0 ? 0 : rt_min((uint64_t)most, limit), true));
 }
 
 rt_string rt_read_bytes(struct rt_context *context, uint64_t address, int64_t length)
 {
-    return read_text(context, address, length < 0 ? 0 : rt_min((uint64_t)length, RT_LONGEST_STRING), false);
+    return read_text(context, address, length < 0 ? 0 : rt_min((uint64_t)length, RT_LONGEST_STRING),
+                     false);
 }
 
 static void forget_pages(uint64_t address, uint64_t length)
@@ -174,7 +182,8 @@ static void forget_pages(uint64_t address, uint64_t length)
         RT_LOOP (way, RT_READABLE_WAYS) {
             uint64_t entry = RT_READ(set[way]);
             /* The entry may be changing from a claim into a page. */
-            while (entry && entry / RT_PAGE - first < pages && !__sync_bool_compare_and_swap(&set[way], entry, 0))
+            while (entry && entry / RT_PAGE - first < pages &&
+                   !__sync_bool_compare_and_swap(&set[way], entry, 0))
                 entry = RT_READ(set[way]);
         }
     }
@@ -185,7 +194,8 @@ static void wait_for_readers(void)
 {
     const struct rt_context *own = rt_guest_own_context();
     bool fenced = false;
-    for (struct rt_lodging *lodging = RT_READ(rt_guest.lodgings); lodging; lodging = lodging->next) {
+    for (struct rt_lodging *lodging = RT_READ(rt_guest.lodgings); lodging;
+         lodging = lodging->next) {
         if (&lodging->context == own || !RT_READ(lodging->tenant))
             continue;
         if (!fenced)
