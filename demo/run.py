@@ -28,12 +28,24 @@ def compare(turns: int) -> tuple[float, float, str]:
     The two take short turns, and each turn with the probe is compared with its neighbours, so that
     a machine whose speed drifts does not decide the result.
     """
-    with subprocess.Popen([ROOT / "build" / "server"], stdin=PIPE, stdout=PIPE, text=True) as server:
+    with subprocess.Popen(
+        [ROOT / "build" / "server"], stdin=PIPE, stdout=PIPE, text=True
+    ) as server:
         tasks_per_second(server, 0.2)
         plain, shares = [tasks_per_second(server, 0.1)], []
         for _ in range(turns):
-            tracer = subprocess.Popen([str(HOTTAP), "-x", str(server.pid), str(SCRIPT), "-E",
-                                       'probe begin { println("") }'], stdout=PIPE, text=True)
+            tracer = subprocess.Popen(
+                [
+                    str(HOTTAP),
+                    "-x",
+                    str(server.pid),
+                    str(SCRIPT),
+                    "-E",
+                    'probe begin { println("") }',
+                ],
+                stdout=PIPE,
+                text=True,
+            )
             assert tracer.stdout and tracer.stdout.readline(), "hottap could not attach"
             probed = tasks_per_second(server, 0.1)
             tracer.send_signal(signal.SIGINT)
@@ -45,7 +57,9 @@ def compare(turns: int) -> tuple[float, float, str]:
 
 
 def main() -> None:
-    print(f"A server runs tasks of a microsecond on two threads.\n\n{SCRIPT.read_text()}", flush=True)
+    print(
+        f"A server runs tasks of a microsecond on two threads.\n\n{SCRIPT.read_text()}", flush=True
+    )
     plain, probed, histogram = compare(turns=15)
     print(f"{'tasks':>10} {'thread':>8} function\n{histogram}")
     print(f"without the probe: {plain:12,.0f} tasks a second")

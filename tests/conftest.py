@@ -25,13 +25,26 @@ def public_folder():
 @pytest.fixture(scope="session")
 def build(public_folder):
     """Compiles one of programs/, once for each way of doing so."""
+
     @functools.cache
     def compile_program(name, how="gcc -O2"):
         program = Path(tempfile.mkdtemp(dir=public_folder)) / name
         program.parent.chmod(0o755)
-        subprocess.run([*how.split(), "-idirafter", "/usr/include/x86_64-linux-gnu", "-pthread",
-                        ROOT / "tests" / "programs" / f"{name}.c", "-o", program], check=True)
+        subprocess.run(
+            [
+                *how.split(),
+                "-idirafter",
+                "/usr/include/x86_64-linux-gnu",
+                "-pthread",
+                "-D_GNU_SOURCE",
+                ROOT / "tests" / "programs" / f"{name}.c",
+                "-o",
+                program,
+            ],
+            check=True,
+        )
         return program
+
     return compile_program
 
 
@@ -44,6 +57,7 @@ def start():
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True, **options}
         processes.append(subprocess.Popen(list(map(str, words)), process_group=0, **options))
         return processes[-1]
+
     yield start_process
     for process in processes:
         try:
@@ -63,6 +77,7 @@ def trace(start):
     def start_tracer(script, *arguments, hottap=HOTTAP, **options):
         ready = 'probe begin { println("ready") }\n'
         return Tracer(start(hottap, "-e", ready + script, *arguments, **options))
+
     return start_tracer
 
 
@@ -76,5 +91,6 @@ def nobody(public_folder):
 def pytest_unconfigure(config):
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, failed, errors, skipped = (
-        len(stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped"))
+        len(stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
+    )
     print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")

@@ -15,8 +15,12 @@ def run(*arguments, prefix=(), **options):
     """Runs hottap to its end."""
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
-    return subprocess.run([*prefix, HOTTAP, *map(str, arguments)], capture_output=True, timeout=60,
-                          **{"errors": "replace", **options})
+    return subprocess.run(
+        [*prefix, HOTTAP, *map(str, arguments)],
+        capture_output=True,
+        timeout=60,
+        **{"errors": "replace", **options},
+    )
 
 
 def output(*arguments, **options):

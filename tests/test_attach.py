@@ -9,8 +9,16 @@ import pytest
 
 from harness import COUNT, HOTTAP, ROOT, command, footprint, output, run, wait_until
 
-BUILDS = ["gcc -O0", "gcc -O2", "gcc -O2 -no-pie -fcf-protection", "gcc -O2 -static -w",
-          "gcc -O2 -static-pie -w", "clang-19 -O2", "musl-gcc -O2", "musl-gcc -O2 -static -s"]
+BUILDS = [
+    "gcc -O0",
+    "gcc -O2",
+    "gcc -O2 -no-pie -fcf-protection",
+    "gcc -O2 -static -w",
+    "gcc -O2 -static-pie -w",
+    "clang-19 -O2",
+    "musl-gcc -O2",
+    "musl-gcc -O2 -static -s",
+]
 READER = 'global r probe process.mark("pointer") { r += user_long($arg1) } probe end { if (r) {} }'
 
 
@@ -55,8 +63,12 @@ def test_the_run_ends_with_the_target(puppet, trace):
 def test_exit_in_a_target_detaches(puppet, trace):
     target = puppet()
     target.do("spin 2")
-    tracer = trace('global n probe process.mark("tick") { if (++n == 1000) exit() }'
-                   "probe end { println(n) }", "-x", target.pid)
+    tracer = trace(
+        'global n probe process.mark("tick") { if (++n == 1000) exit() }'
+        "probe end { println(n) }",
+        "-x",
+        target.pid,
+    )
     assert tracer.finish(interrupt=False) == "1000\n"
     assert target.do("stop") > 0
 
@@ -70,6 +82,30 @@ def test_many_attachments_to_a_busy_process_leave_nothing(puppet):
         assert int(output("-T", 0.02, "-x", target.pid, "-e", COUNT + READER)) > 0
         assert footprint(target.pid) == original
     assert target.do("stop") > 0, "a sleeping thread saw EINTR"
+
+
+@pytest.mark.parametrize("signals", [0, 1])
+def test_attaching_amid_forks_threads_and_signals(puppet, signals):
+    target = puppet()
+    original = footprint(target.pid)
+    target.do(f"storm {signals}")
+    for _ in range(15):
+        result = run("-T", 0.05, "-x", target.pid, "-e", COUNT + READER)
+        assert int(result.stdout) > 0
+        assert all(
+            signals and "from a signal handler" in line for line in result.stderr.splitlines()
+        )
+    assert target.do("stop") > 0
+    assert footprint(target.pid)[:2] == original[:2]
+
+
+def test_a_process_whose_first_thread_has_ended(puppet, trace):
+    target = puppet(env={"FIRST_THREAD_ENDS": "1"})
+    wait_until(lambda: ") Z " in Path(f"/proc/{target.pid}/stat").read_text())
+    tracer = trace(COUNT, "-x", target.pid)
+    target.do("hit 9 2")
+    assert tracer.finish() == "18\n"
+    assert target.do("hit 1") == 19
 
 
 def test_kill_9_at_any_moment(puppet, start, trace):
@@ -130,11 +166,19 @@ def resident_kilobytes(pid):
 
 def test_thousands_of_threads_reuse_their_memory(puppet, trace):
     target = puppet()
-    tracer = trace("""
+    tracer = trace(
+        """
         global n, by_key, started
-        probe process.mark("tick") { n++; by_key[$arg1]++; started[tid()] = 1; delete started[tid()] }
-        probe end { foreach (k in by_key) sum += by_key[k]; println(n, " ", sum, " ", [1] in started) }
-        """, "-x", target.pid, "--max-memory", "1M")
+        probe process.mark("tick") {
+            n++; by_key[$arg1]++; started[tid()] = 1; delete started[tid()] }
+        probe end {
+            foreach (k in by_key) sum += by_key[k]; println(n, " ", sum, " ", [1] in started) }
+        """,
+        "-x",
+        target.pid,
+        "--max-memory",
+        "1M",
+    )
     target.do("churn 50 8")
     before = resident_kilobytes(target.pid)
     hits = target.do("churn 3000 8")
@@ -144,11 +188,15 @@ def test_thousands_of_threads_reuse_their_memory(puppet, trace):
 
 def test_children_have_their_own_ids(puppet, trace):
     target = puppet()
-    tracer = trace("""
+    tracer = trace(
+        """
         global hits
         probe process.mark("tick") { hits[pid(), tid() == pid()]++ }
         probe end { foreach ([p, main] in hits) println(p == target(), main, " ", hits[p, main]) }
-        """, "-x", target.pid)
+        """,
+        "-x",
+        target.pid,
+    )
     target.do("fork 200 30")
     assert sorted(tracer.finish().splitlines()) == 100 * ["00 30"] + 100 * ["01 30"] + ["11 200"]
 
@@ -158,8 +206,9 @@ def test_children_are_traced_and_restored(puppet, trace, born):
     target = puppet()
     original = footprint(target.pid)
     child = target.do("child") if born == "before" else None
-    tracer = trace('global seen probe process.mark("tick") { if (!seen++) println(pid()) }',
-                   "-x", target.pid)
+    tracer = trace(
+        'global seen probe process.mark("tick") { if (!seen++) println(pid()) }', "-x", target.pid
+    )
     child = child or target.do("child")
     assert tracer.process.stdout.readline() == f"{child}\n"
     tracer.finish()
@@ -194,8 +243,13 @@ def test_a_command_that_needs_a_shell(build):
 
 def test_several_targets(puppet, trace):
     first, second = puppet(), puppet("clang-19 -O2")
-    tracer = trace(COUNT + f'probe process({second.pid}).mark("tick") {{ n += 100 }}', "-x", first.pid,
-                   "-x", second.pid)
+    tracer = trace(
+        COUNT + f'probe process({second.pid}).mark("tick") {{ n += 100 }}',
+        "-x",
+        first.pid,
+        "-x",
+        second.pid,
+    )
     first.do("hit 3")
     second.do("hit 4")
     assert tracer.finish() == "407\n"
@@ -225,11 +279,16 @@ def test_a_stopped_process_stays_stopped(puppet):
 
 def test_a_hit_makes_no_system_call(puppet, trace, start, tmp_path):
     target = puppet()
-    tracer = trace("""
+    tracer = trace(
+        """
         global seen, spent
-        probe process.mark("tick") { seen[pid(), tid()]++; spent <<< gettimeofday_ns() - local_clock_ns() }
+        probe process.mark("tick") {
+            seen[pid(), tid()]++; spent <<< gettimeofday_ns() - local_clock_ns() }
         probe process.mark("pointer") { try { seen[strlen(user_string($arg1)), 0]++ } catch {} }
-        """, "-x", target.pid)
+        """,
+        "-x",
+        target.pid,
+    )
     target.do("hit 1")
     log = tmp_path / "calls"
     strace = start("strace", "-o", log, "-p", target.pid)

@@ -14,9 +14,15 @@ def test_the_version_gives_a_language_level():
     assert "-x PID" in output("--help")
 
 
-@pytest.mark.parametrize("saved", [
-    f"#!/usr/bin/env stap\r\n// café\r\n{HELLO}\r\n".encode(), HELLO.encode("utf-8-sig"),
-    b"# caf\xe9\r" + HELLO.encode(), HELLO.encode("utf-16")])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        f"#!/usr/bin/env stap\r\n// café\r\n{HELLO}\r\n".encode(),
+        HELLO.encode("utf-8-sig"),
+        b"# caf\xe9\r" + HELLO.encode(),
+        HELLO.encode("utf-16"),
+    ],
+)
 def test_scripts_as_people_save_them(tmp_path, saved):
     path = tmp_path / "my script.stp"
     path.write_bytes(saved)
@@ -24,30 +30,57 @@ def test_scripts_as_people_save_them(tmp_path, saved):
 
 
 def test_options_may_follow_the_script_and_its_arguments():
-    script = "global n, s = \"a\" probe oneshot { println(n + $1, s, @2) }"
+    script = 'global n, s = "a" probe oneshot { println(n + $1, s, @2) }'
     assert output("-", 1, "-G", "n=0x10", "two", "-Gs=b c", input=script) == "17b ctwo\n"
 
 
 def test_flags_that_need_nothing_are_accepted():
-    assert output("-g", "--suppress-time-limits", "--all-modules", "-d", "/bin/sh", "--ldd", "-u", "-k",
-                  "--dyninst", "-DSTP_NO_OVERLOAD", "-DMAXBACKTRACE=9", "-s", 4, "-e", HELLO) == "héllo\n"
+    assert (
+        output(
+            "-g",
+            "--suppress-time-limits",
+            "--all-modules",
+            "-d",
+            "/bin/sh",
+            "--ldd",
+            "-u",
+            "-k",
+            "--dyninst",
+            "-DSTP_NO_OVERLOAD",
+            "-DMAXBACKTRACE=9",
+            "-s",
+            4,
+            "-e",
+            HELLO,
+        )
+        == "héllo\n"
+    )
 
 
 def test_pass_1_only_parses_and_prints_a_script():
-    printed = output("-p1", "-e", "@define n %( 4 %) probe oneshot { println(-@n, \"\\\"\") }")
+    printed = output("-p1", "-e", '@define n %( 4 %) probe oneshot { println(-@n, "\\"") }')
     assert output("-e", printed) == '-4"\n'
     assert output("-p1", "-e", "probe no.such { unknown() }")
 
 
-@pytest.mark.parametrize("arguments, message", [
-    ([], "give a script"), (["--nonsense"], "'--nonsense'"), (["-x"], "needs a value"),
-    (["absent.stp"], "cannot read absent.stp"), (["/"], "directory"),
-    (["-x", "abc", "-e", HELLO], "-x takes a number"), (["-DMAXACTION=x", "-e", HELLO], "MAXACTION"),
-    (["-G", "q=1", "-e", HELLO], "no global 'q'"), (["-c", "no-such-program", "-e", HELLO], "no such"),
-    (["-o", "/nonexistent/x", "-e", HELLO], "/nonexistent/x"), (["-o", "/dev/full", "-e", HELLO], "space"),
-    (["-e", 'probe process("/bin/sh").mark("x")? {}'], "no probe"),
-    (["-e", 'probe process("python3.11").mark("*") {}'], "-x PID"),
-])
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ([], "give a script"),
+        (["--nonsense"], "'--nonsense'"),
+        (["-x"], "needs a value"),
+        (["absent.stp"], "cannot read absent.stp"),
+        (["/"], "directory"),
+        (["-x", "abc", "-e", HELLO], "-x takes a number"),
+        (["-DMAXACTION=x", "-e", HELLO], "MAXACTION"),
+        (["-G", "q=1", "-e", HELLO], "no global 'q'"),
+        (["-c", "no-such-program", "-e", HELLO], "no such"),
+        (["-o", "/nonexistent/x", "-e", HELLO], "/nonexistent/x"),
+        (["-o", "/dev/full", "-e", HELLO], "space"),
+        (["-e", 'probe process("/bin/sh").mark("x")? {}'], "no probe"),
+        (["-e", 'probe process("python3.11").mark("*") {}'], "-x PID"),
+    ],
+)
 def test_mistakes(arguments, message):
     result = run(*arguments, env={"PATH": "/usr/bin"})
     assert result.returncode == 1 and message in result.stderr
@@ -69,13 +102,18 @@ def test_warnings():
 
 
 def test_errors_can_be_survived():
-    script = 'global n probe timer.ms(1) { if (++n == 5) exit(); else error("x") } probe end { print(n) }'
+    script = (
+        'global n probe timer.ms(1) { if (++n == 5) exit(); else error("x") }'
+        " probe end { print(n) }"
+    )
     assert output("--suppress-handler-errors", "-e", script) == "5"
     assert [run(f"-DMAXERRORS={most}", "-e", script).stdout for most in (3, 4)] == ["", "5"]
 
 
 def test_truncation_is_reported():
-    result = run("-DMAXSTRINGLEN=5", "-e", 'probe oneshot { s = "abc"; println(s . s, errno_str(5)) }')
+    result = run(
+        "-DMAXSTRINGLEN=5", "-e", 'probe oneshot { s = "abc"; println(s . s, errno_str(5)) }'
+    )
     assert result.stdout.startswith("abca") and "truncated to 4 bytes" in result.stderr
 
 
@@ -85,10 +123,16 @@ def test_timing():
 
 
 def test_output_files(tmp_path):
-    script = 'probe oneshot { for (i = 0; i < 2500; i++) printf("%999d\\n", i); switch_file(); print(1) }'
+    script = (
+        'probe oneshot { for (i = 0; i < 2500; i++) printf("%999d\\n", i);'
+        " switch_file(); print(1) }"
+    )
     assert output("-o", tmp_path / "out", "-S", "1,3", "-e", script) == ""
     assert {path.name: path.stat().st_size for path in tmp_path.iterdir()} == {
-        "out.1": 1048000, "out.2": 404000, "out.3": 1}
+        "out.1": 1048000,
+        "out.2": 404000,
+        "out.3": 1,
+    }
 
 
 def test_a_closed_pipe_ends_the_run(start):
@@ -101,10 +145,13 @@ def test_a_closed_pipe_ends_the_run(start):
 def test_tapsets(tmp_path, build, how):
     program = build("puppet")
     (tmp_path / "x86_64").mkdir()
-    (tmp_path / "x86_64" / "puppet.stp").write_text(f"""
+    (tmp_path / "x86_64" / "puppet.stp").write_text(
+        f"""
         private global base probe begin {{ base = @START }}
-        probe puppet.tick = process("{program}").mark("tick") {{ step = $arg2 + base; unread = $absent }}
-        function in_c() %{{ %}}""")
+        probe puppet.tick = process("{program}").mark("tick") {{
+            step = $arg2 + base; unread = $absent }}
+        function in_c() %{{ %}}"""
+    )
     (tmp_path / "start.stpm").write_text("@define START %( 10 %)")
     (tmp_path / "broken.stp").write_text("probe begin { println(0) } function broken( {")
 
@@ -112,8 +159,11 @@ def test_tapsets(tmp_path, build, how):
         if how == "-I":
             return run("-I", tmp_path, *arguments)
         return run(*arguments, env={"SYSTEMTAP_TAPSET": tmp_path})
+
     good = run_with_tapsets("-c", f"{program} 2", "-e", "probe puppet.* { println(step, @START) }")
     assert (good.stdout, good.stderr) == ("1010\n1110\n", "")
-    assert run_with_tapsets("-L", "puppet.*").stdout == "puppet.tick step:long $arg1:long $arg2:long\n"
+    assert (
+        run_with_tapsets("-L", "puppet.*").stdout == "puppet.tick step:long $arg1:long $arg2:long\n"
+    )
     assert "broken.stp:1:" in run_with_tapsets("-e", "probe begin { broken() }").stderr
     assert "puppet.stp:4:" in run_with_tapsets("-e", "probe begin { in_c() }").stderr

@@ -27,13 +27,16 @@ os.wait()
 sys.audit("hottap.test")
 """
 VISITS = """global n
-    probe process.mark("function__return") { if (user_string($arg2) == "visit") n[user_string($arg1)]++ }
-    probe process.provider("python").mark("audit") { if (user_string($arg1) =~ "^hottap") n["audit"]++ }"""
+    probe process.mark("function__return") {
+        if (user_string($arg2) == "visit") n[user_string($arg1)]++ }
+    probe process.provider("python").mark("audit") {
+        if (user_string($arg1) =~ "^hottap") n["audit"]++ }"""
 
 
 def test_python_started_by_hottap():
     assert output("-c", command(PYTHON, "-c", PROGRAM), "-e", VISITS) == (
-        'waiting\nn["<string>"]=4000\nn["audit"]=1\n')
+        'waiting\nn["<string>"]=4000\nn["audit"]=1\n'
+    )
 
 
 def test_python_that_is_running(start, trace):
@@ -48,7 +51,9 @@ def test_python_that_is_running(start, trace):
 @pytest.mark.parametrize("program", [PYTHON, "postgres"])
 def test_every_marker_can_be_placed_and_read(program):
     path = postgres_folder() / program
-    assert output("-W", "-p4", "-e", f'probe process("{path}").mark("*") {{ println($$parms) }}') == ""
+    assert (
+        output("-W", "-p4", "-e", f'probe process("{path}").mark("*") {{ println($$parms) }}') == ""
+    )
 
 
 def postgres_folder():
@@ -61,12 +66,28 @@ def postgres(start, nobody):
     options, _ = nobody
     tools, folder = postgres_folder(), tempfile.mkdtemp(prefix="hottap-postgres-")
     os.chown(folder, options.get("user", -1), -1)
-    subprocess.run([tools / "initdb", "-N", "-U", "test", "-D", f"{folder}/data"], check=True,
-                   capture_output=True, **options)
-    server = start(tools / "postgres", "-D", f"{folder}/data", "-k", folder, "-h", "", "-F",
-                   stderr=subprocess.DEVNULL, **options)
+    subprocess.run(
+        [tools / "initdb", "-N", "-U", "test", "-D", f"{folder}/data"],
+        check=True,
+        capture_output=True,
+        **options,
+    )
+    server = start(
+        tools / "postgres",
+        "-D",
+        f"{folder}/data",
+        "-k",
+        folder,
+        "-h",
+        "",
+        "-F",
+        stderr=subprocess.DEVNULL,
+        **options,
+    )
     psql = [tools / "psql", "-h", folder, "-U", "test", "-d", "postgres", "-At"]
-    wait_until(lambda: subprocess.run([*psql, "-c", "select 0"], capture_output=True).returncode == 0)
+    wait_until(
+        lambda: subprocess.run([*psql, "-c", "select 0"], capture_output=True).returncode == 0
+    )
     yield server, psql
     server.terminate()
     server.wait()
@@ -82,12 +103,18 @@ def test_postgres_backends_old_and_new(postgres, start, trace, nobody):
         old.stdin.write(statement + "\n")
         old.stdin.flush()
         return old.stdout.readline()
+
     assert ask_old("select 1;") == "1\n"
     for _ in range(2):
-        tracer = trace("""global queries, others
+        tracer = trace(
+            """global queries, others
             probe process.mark("query__start") { queries[user_string($arg1)]++ }
             probe process.mark("*") { others++ } probe end { println(others > 100) }""",
-                       "-x", server.pid, hottap=hottap, **options)
+            "-x",
+            server.pid,
+            hottap=hottap,
+            **options,
+        )
         assert ask_old("select 2;") == "2\n"
         for _ in range(3):
             assert subprocess.check_output([*psql, "-c", "select 3"]) == b"3\n"

@@ -122,6 +122,8 @@ bool image_link(struct arena *arena, const struct object_code *objects, size_t c
 
 uint64_t image_symbol(const struct image *image, const char *name)
 {
+    if (!image->symbols.count)
+        return NOT_LOADED;
     const struct image_symbol *symbol =
         bsearch(&(struct image_symbol){.name = name}, image->symbols.items, image->symbols.count,
                 sizeof *symbol, by_name);

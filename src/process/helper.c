@@ -75,6 +75,6 @@ bool helper_finish(const struct helper *helper, GError **error)
 
 bool helper_run(helper_work *work, void *data, GError **error)
 {
-    struct helper helper;
+    struct helper helper = {0};
     return helper_start(&helper, work, data, error) && helper_finish(&helper, error);
 }

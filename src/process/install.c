@@ -285,6 +285,34 @@ static uint64_t place_for_image(struct job *job, const loaded_object_list *objec
     return maps_find_near(&job->tracee->maps, near & -(uint64_t)RT_PAGE, size);
 }
 
+static bool is_program_or_memory(const struct maps *maps, const struct mapping *mapping)
+{
+    if (mapping->path[0] != '/' || g_str_has_prefix(mapping->path, "/dev/zero") ||
+        g_str_has_prefix(mapping->path, "/SYSV"))
+        return true;
+    for (const struct mapping *other = mapping;
+         other < maps->list.items + maps->list.count && other->inode == mapping->inode; other++)
+        if (other->is_executable)
+            return true;
+    for (const struct mapping *other = mapping;
+         other-- > maps->list.items && other->inode == mapping->inode;)
+        if (other->is_executable)
+            return true;
+    return false;
+}
+
+static void list_fragile(const struct maps *maps, struct rt_fragile *fragile)
+{
+    for (const struct mapping *mapping = maps->list.items;
+         mapping < maps->list.items + maps->list.count; mapping++) {
+        if (is_program_or_memory(maps, mapping))
+            continue;
+        fragile->overflowed = fragile->count == RT_MOST_FRAGILE;
+        if (!fragile->overflowed)
+            fragile->ranges[fragile->count++] = (struct rt_range){mapping->start, mapping->end};
+    }
+}
+
 static bool map_image(struct job *job, const loaded_object_list *objects, uint64_t heap_size,
                       GError **error)
 {
@@ -311,6 +339,7 @@ static bool map_image(struct job *job, const loaded_object_list *objects, uint64
     settings->heap = (uint8_t *)job->journal.heap;
     settings->control = (struct rt_control *)(job->journal.address + RT_PAGE);
     settings->heap_mapped = heap_size;
+    list_fragile(&tracee->maps, &settings->fragile);
     settings->can_write_gs = can_write_context_register();
     memcpy(settings->landmarks, &stat.fields[STAT_ARGUMENTS_START], sizeof settings->landmarks);
     if (!save_anchor(job, error) ||

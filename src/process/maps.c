@@ -76,14 +76,13 @@ static void find_gaps(struct maps *maps)
     if (!maps->stack_limit)
         learn_limits(maps);
     uint64_t low = LOWEST_ADDRESS;
+    bool follows_heap = false;
     for (size_t i = 0; i <= maps->list.count; i++) {
         const struct mapping *above = i < maps->list.count ? &maps->list.items[i] : NULL;
         uint64_t high = above ? MIN(above->start, HIGHEST_ADDRESS) : HIGHEST_ADDRESS;
         if (above && strcmp(above->path, "[stack]") == 0)
             high = MIN(high, above->end - MIN(above->end, maps->stack_limit));
-        uint64_t heap = i && strcmp(maps->list.items[i - 1].path, "[heap]") == 0
-                            ? low
-                            : maps->heap_start & -PAGE;
+        uint64_t heap = follows_heap ? low : maps->heap_start & -PAGE;
         if (low <= heap && heap < high) {
             VEC_PUSH(maps->arena, &maps->gaps, (struct gap){low, heap});
             low = heap + HEAP_GROWTH;
@@ -91,6 +90,7 @@ static void find_gaps(struct maps *maps)
         if (low < high)
             VEC_PUSH(maps->arena, &maps->gaps, (struct gap){low, high});
         low = above ? MAX(above->end, LOWEST_ADDRESS) : 0;
+        follows_heap = above && strcmp(above->path, "[heap]") == 0;
     }
 }
 

@@ -181,7 +181,8 @@ bool tracee_stop_all(struct tracee *tracee, GError **error)
             if (!g_hash_table_add(known, GINT_TO_POINTER(tid)))
                 continue;
             found_more = true;
-            if (!tracee_seize(tracee, tid, 0, &failure) && failure->code != ESRCH) {
+            if (!tracee_seize(tracee, tid, 0, &failure) &&
+                !g_error_matches(failure, HOTTAP_ERROR, ESRCH)) {
                 g_propagate_error(error, g_steal_pointer(&failure));
                 return false;
             }

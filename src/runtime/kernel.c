@@ -6,7 +6,7 @@ enum {
     SPIN_ROUNDS = 10 * 1000,
 };
 
-_Static_assert((int)RT_KERNEL_SLACK == (int)RT_SLACK, "a masked offset has as much room after it");
+_Static_assert(RT_KERNEL_SLACK == RT_SLACK, "a masked offset has as much room after it");
 
 uint8_t rt_kernel_heap[RT_KERNEL_HEAP_SIZE + RT_KERNEL_SLACK]
     __attribute__((section(".bss.heap"), aligned(RT_LINE)));

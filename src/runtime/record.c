@@ -92,7 +92,7 @@ void rt_record(struct rt_context *context, uint64_t code, const uint64_t *values
     }
 #endif
     uint64_t size = sizeof(struct rt_record) + 8 * rt_length(signature);
-    RT_LOOP (i, rt_length(signature))
+    RT_LOOP (i, rt_length(signature)) /* NOLINTNEXTLINE(*CallAndMessage): a value for each letter */
         size += rt_bytes(signature)[i] == RT_SIGNATURE_STRING ? rt_length(values[i]) : 0;
     size = rt_round_up(size, 8);
 

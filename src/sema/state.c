@@ -18,7 +18,7 @@ struct usage {
     bool in_try;
     const struct touch *many_keys; /* where a handler first touches a second key */
     VEC(size_t)
-        locked_before; /* the keyed variables whose stripes are taken while this one's is held */
+    locked_before; /* the keyed variables whose stripes are taken while this one's is held */
 
     const struct touch *first_here; /* in the handler being looked at */
     uint32_t timers_reading, timers_writing;

@@ -147,7 +147,7 @@ static value_number walk_function(struct walker *walker, const struct function *
 static value_number walk_call(struct walker *walker, const struct expr *call)
 {
     const expr_list *list = &call->call.arguments;
-    g_autofree value_number *arguments = g_new(value_number, list->count + 1);
+    g_autofree value_number *arguments = g_new0(value_number, list->count + 1);
     VEC_EACH (argument, list)
         arguments[argument_index] = walk_expr(walker, argument, true);
 

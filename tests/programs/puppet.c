@@ -2,7 +2,6 @@
  * A target that does what each line of its input says, and answers with a line. It counts its own
  * hits, over all its processes, so that a test can compare them with a script's count.
  */
-#define _GNU_SOURCE
 #define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier): <sys/sdt.h> asks for it */
 
 #include <dlfcn.h>
@@ -119,6 +118,12 @@ static void join_all(void)
     shared->stop = 0;
 }
 
+static int reap_one(pid_t child)
+{
+    int status = 0;
+    return waitpid(child, &status, 0) != child || status != 0;
+}
+
 static long reap(void)
 {
     long failures = 0;
@@ -188,12 +193,71 @@ static long do_spin(long threads, long sleepers)
     return 0;
 }
 
+static void *fork_for_ever(void *unused)
+{
+    while (!shared->stop) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(hit((void *)KEYS) != NULL);
+        shared->interrupted += reap_one(child);
+    }
+    return unused;
+}
+
+static void *spawn_for_ever(void *unused)
+{
+    for (pid_t child; !shared->stop;)
+        shared->interrupted +=
+            posix_spawn(&child, own_path, NULL, NULL, (char *[]){own_path, "3", NULL}, environ) ||
+            reap_one(child);
+    return unused;
+}
+
+static void *make_threads_for_ever(void *unused)
+{
+    for (pthread_t thread; !shared->stop;)
+        shared->interrupted +=
+            pthread_create(&thread, NULL, hit, (void *)KEYS) || pthread_join(thread, NULL);
+    return unused;
+}
+
+static void hit_in_handler(int signal)
+{
+    (void)signal;
+    hit((void *)1);
+    usleep(20);
+}
+
+static void *signal_for_ever(void *unused)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = hit_in_handler, .sa_flags = SA_RESTART},
+              NULL);
+    while (!shared->stop) {
+        pthread_kill(background[0], SIGUSR1);
+        usleep(50);
+    }
+    return unused;
+}
+
+/* All that makes attaching hard, at once. */
+static long do_storm(long with_signals, long unused)
+{
+    start(spin, 1, 0);
+    start(fork_for_ever, 1, 0);
+    start(spawn_for_ever, 1, 0);
+    start(make_threads_for_ever, 1, 0);
+    start(signal_for_ever, with_signals, 0);
+    return unused;
+}
+
 static long do_stop(long unused, long also_unused)
 {
     (void)unused, (void)also_unused;
     shared->stop = 1;
+    while (background_count)
+        pthread_join(background[--background_count], NULL);
     long failures = reap();
-    join_all();
+    shared->stop = 0;
     return failures || shared->interrupted ? -1 : shared->hits;
 }
 
@@ -246,6 +310,21 @@ static long do_point(long repeats, long unused)
     return unused + (errno == EDOM);
 }
 
+/* Maps a file. Then, each time, points at it before and after it is cut short. */
+static long do_shorten(long anew, long unused)
+{
+    static int fd;
+    if (anew) {
+        fd = memfd_create("data", 0);
+        page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    }
+    unused += pwrite(fd, "file", sizeof "file", 0);
+    point_at(page);
+    unused += ftruncate(fd, 0);
+    point_at(page);
+    return unused;
+}
+
 /* One thread points at a page that another keeps taking away. */
 static long do_unmap(long rounds, long threads)
 {
@@ -279,15 +358,28 @@ static long obey(const char *word, long first, long second)
         const char *word;
         long (*run)(long, long);
     } commands[] = {
-        {"hit", do_hit},         {"churn", do_churn}, {"fork", do_fork},   {"spawn", do_spawn},
-        {"child", do_child},     {"spin", do_spin},   {"stop", do_stop},   {"work", do_work},
-        {"guarded", do_guarded}, {"ids", do_ids},     {"point", do_point}, {"unmap", do_unmap},
-        {"plugin", do_plugin},
+        {"hit", do_hit},     {"shorten", do_shorten}, {"storm", do_storm},     {"churn", do_churn},
+        {"fork", do_fork},   {"spawn", do_spawn},     {"child", do_child},     {"spin", do_spin},
+        {"stop", do_stop},   {"work", do_work},       {"guarded", do_guarded}, {"ids", do_ids},
+        {"point", do_point}, {"unmap", do_unmap},     {"plugin", do_plugin},
     };
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(commands[i].word, word) == 0)
             return commands[i].run(first, second);
     return -1;
+}
+
+static void *serve(void *unused)
+{
+    for (char line[100]; fgets(line, sizeof line, stdin);) {
+        char *rest = line + strcspn(line, " \n");
+        *rest++ = '\0';
+        long first = strtol(rest, &rest, 10);
+        printf("%ld\n", obey(line, first, strtol(rest, NULL, 10)));
+        fflush(stdout);
+        memset(line, 0, sizeof line);
+    }
+    exit(unused != NULL);
 }
 
 /* With an argument, it only hits that many times. */
@@ -297,13 +389,8 @@ int main(int argc, char **argv)
     shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (argc > 1)
         return hit((void *)strtol(argv[1], NULL, 10)) != NULL;
-    for (char line[100]; fgets(line, sizeof line, stdin);) {
-        char *rest = line + strcspn(line, " \n");
-        *rest++ = '\0';
-        long first = strtol(rest, &rest, 10);
-        printf("%ld\n", obey(line, first, strtol(rest, NULL, 10)));
-        fflush(stdout);
-        memset(line, 0, sizeof line);
-    }
-    return 0;
+    if (!getenv("FIRST_THREAD_ENDS"))
+        serve(NULL);
+    pthread_create(&(pthread_t){0}, NULL, serve, NULL);
+    pthread_exit(NULL);
 }

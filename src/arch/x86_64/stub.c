@@ -200,8 +200,10 @@ static void emit_other_call(struct writer *writer, bool keeps_stack)
     EMIT(writer, 0x89, 0xc1); /* mov %eax, %ecx; the call clobbers that anyway */
     STORE(writer, 1, 8 * (int64_t)RT_FRAME_SITE);
     call_in_frame(writer, writer->request->before_call, size, true);
-    if (keeps_stack)
+    if (keeps_stack) {
         emit_syscall(writer);
+        STORE(writer, RAX, 8 * (int64_t)RT_FRAME_RAX);
+    }
     call_in_frame(writer, writer->request->after_call, size, true);
     MOVE_STACK(writer, size);
     if (!keeps_stack)

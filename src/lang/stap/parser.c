@@ -62,8 +62,9 @@ void expect_token(struct parser *parser, const char *text)
 const struct token *expect_name(struct parser *parser, const char *wanted)
 {
     static const char *const keywords[] = {
-        "break", "catch", "continue", "delete", "else",   "for", "foreach", "function", "global",
-        "if",    "in",    "next",     "probe",  "return", "try", "while",   NULL,
+        "break",    "catch",  "continue", "delete", "else", "for",     "foreach",
+        "function", "global", "if",       "limit",  "long", "private", "string",
+        "in",       "next",   "probe",    "return", "try",  "while",   NULL,
     };
     const struct token *token = peek_token(parser);
     if (token->kind != TOKEN_WORD || g_strv_contains(keywords, token->text))

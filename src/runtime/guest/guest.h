@@ -12,6 +12,7 @@ enum {
     RT_PAGE = 4096,
     RT_READABLE_SETS = 16 * 1024,
     RT_READABLE_WAYS = 2,
+    RT_MOST_FRAGILE = 1024,
 };
 
 /* The top of a private mapping, above its scratch memory, its stack and a guard page. */
@@ -20,6 +21,18 @@ struct rt_lodging {
     uint64_t start, size; /* of the mapping */
     struct rt_lodging *next;
     uint32_t tenant; /* a thread's id, or 0 */
+};
+
+/*
+ * Mappings of data files. Anyone may shorten such a file, and a read past its end would then raise
+ * SIGBUS, so their pages are always read through the kernel.
+ */
+struct rt_fragile {
+    uint64_t count;  /* of the ranges that have ever been used */
+    bool overflowed; /* so any page may be in one */
+    struct rt_range {
+        uint64_t start, end; /* `end` is 0 in a free one */
+    } ranges[RT_MOST_FRAGILE];
 };
 
 /* A forked child finds this zeroed. */
@@ -38,6 +51,7 @@ struct rt_guest {
     uint64_t heap_mapped;
     uint64_t landmarks[RT_LANDMARKS];
     bool can_write_gs;
+    struct rt_fragile fragile;
 
     struct rt_lodging *lodgings; /* never shrinks */
     struct rt_lodging *next_suspect;

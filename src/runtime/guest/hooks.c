@@ -17,6 +17,13 @@ enum {
     ADVICE_GUARD = 102, /* newer than the headers */
 };
 
+/* The loader marks the files that it maps as programs, and nobody shortens those. */
+static bool maps_data_file(const uint64_t *frame)
+{
+    return frame[RT_FRAME_SITE] == __NR_mmap &&
+           !(frame[RT_FRAME_R10] & (MAP_ANONYMOUS | MAP_DENYWRITE));
+}
+
 /* Gives false for a call that leaves all memory as readable as it was. */
 static bool may_unmap(const uint64_t *frame)
 {
@@ -35,18 +42,35 @@ static bool may_unmap(const uint64_t *frame)
     }
 }
 
-static void begin_unmapping(const uint64_t *frame)
+static void before_remapping(const uint64_t *frame)
 {
-    uint64_t call = frame[RT_FRAME_SITE], address = frame[RT_FRAME_RDI];
+    uint64_t call = frame[RT_FRAME_SITE], address = frame[RT_FRAME_RDI],
+             length = frame[RT_FRAME_RSI];
+    rt_begin_remapping();
     if (call == __NR_brk) {
         uint64_t end = (uint64_t)RT_SYSCALL(__NR_brk, 0);
-        rt_begin_unmapping(address, end > address ? end - address : 0);
+        length = end > address ? end - address : 0;
     } else if (call == __NR_shmdt || call == __NR_shmat ||
                (call == __NR_mremap && frame[RT_FRAME_R10] & MREMAP_FIXED)) {
-        rt_begin_unmapping(0, UINT64_MAX);
-    } else {
-        rt_begin_unmapping(address, frame[RT_FRAME_RSI]);
+        address = 0;
+        length = UINT64_MAX;
     }
+    if (length && may_unmap(frame))
+        rt_retire_range(address, length);
+    /* Beforehand, since another thread may map a file there the moment that it is free. */
+    if (call == __NR_munmap && address % RT_PAGE == 0)
+        rt_note_range(address, length, false);
+}
+
+static void after_remapping(const uint64_t *frame)
+{
+    uint64_t result = frame[RT_FRAME_RAX];
+    bool succeeded = (int64_t)result > 0;
+    if (succeeded && maps_data_file(frame))
+        rt_note_range(result, frame[RT_FRAME_RSI], true);
+    if (succeeded && frame[RT_FRAME_SITE] == __NR_mremap && rt_is_fragile(frame[RT_FRAME_RDI]))
+        rt_note_range(result, frame[RT_FRAME_RDX], true);
+    rt_end_remapping();
 }
 
 static void tell_tracer(enum rt_question question)
@@ -86,8 +110,8 @@ void rt_before_call(void)
         rt_guest_leave();
         tell_tracer(RT_ASK_FOLLOW_EXEC);
     }
-    if (kind == RT_CALL_UNMAP && may_unmap(frame))
-        begin_unmapping(frame);
+    if (kind == RT_CALL_UNMAP && (may_unmap(frame) || maps_data_file(frame)))
+        before_remapping(frame);
 }
 
 void rt_after_call(void)
@@ -97,8 +121,8 @@ void rt_after_call(void)
     /* Again, since a signal handler may have hit a probe just before the call. */
     if (kind == RT_CALL_CLONE && !frame[RT_FRAME_RAX])
         rt_guest_turn_stranger();
-    if (kind == RT_CALL_UNMAP && may_unmap(frame))
-        rt_end_unmapping();
+    if (kind == RT_CALL_UNMAP && (may_unmap(frame) || maps_data_file(frame)))
+        after_remapping(frame);
 }
 
 void rt_at_loader_event(void)

@@ -71,7 +71,7 @@ static bool read_through_kernel(struct rt_context *context, uint8_t *to, uint64_
         rt_fail(context, rt_render(context, RT_LITERAL("cannot read memory at %p"), &address));
         return false;
     }
-    if (!context->host)
+    if (!context->host && !rt_is_fragile(address))
         remember_page(address, unmappings);
     return true;
 }
@@ -206,15 +206,61 @@ static void wait_for_readers(void)
     }
 }
 
-void rt_begin_unmapping(uint64_t address, uint64_t length)
+void rt_begin_remapping(void)
 {
     rt_guest_settle();
     __atomic_fetch_add(&rt_guest.unforked.unmappings, ONE_BEGUN + 1, __ATOMIC_SEQ_CST);
+}
+
+void rt_retire_range(uint64_t address, uint64_t length)
+{
     forget_pages(address, length);
     wait_for_readers();
 }
 
-void rt_end_unmapping(void)
+bool rt_is_fragile(uint64_t address)
+{
+    const struct rt_fragile *fragile = &rt_guest.fragile;
+    RT_LOOP (i, RT_READ(fragile->count))
+        if (address < RT_READ(fragile->ranges[i].end) &&
+            address >= RT_READ(fragile->ranges[i].start))
+            return true;
+    return RT_READ(fragile->overflowed);
+}
+
+static void add_fragile(struct rt_fragile *fragile, uint64_t start, uint64_t end)
+{
+    RT_LOOP (i, RT_MOST_FRAGILE) {
+        if (RT_READ(fragile->ranges[i].end) ||
+            !__sync_bool_compare_and_swap(&fragile->ranges[i].end, 0, end))
+            continue;
+        RT_WRITE(fragile->ranges[i].start, start);
+        for (uint64_t count; (count = RT_READ(fragile->count)) <= i;)
+            __sync_bool_compare_and_swap(&fragile->count, count, i + 1);
+        return;
+    }
+    RT_WRITE(fragile->overflowed, true);
+}
+
+void rt_note_range(uint64_t address, uint64_t length, bool is_fragile)
+{
+    struct rt_fragile *fragile = &rt_guest.fragile;
+    uint64_t end = rt_round_up(address + length, RT_PAGE);
+    if (is_fragile) {
+        add_fragile(fragile, address, end);
+        return;
+    }
+    RT_LOOP (i, RT_READ(fragile->count)) {
+        struct rt_range *range = &fragile->ranges[i];
+        uint64_t start = RT_READ(range->start);
+        /* A range that is still being added starts at 0, and so is left alone. */
+        if (start && start >= address && RT_READ(range->end) <= end &&
+            __sync_bool_compare_and_swap(&range->start, start, 0))
+            RT_WRITE(range->end, 0);
+    }
+}
+
+void rt_end_remapping(void)
 {
     /* A child may have been forked, by a signal handler, between the two calls. */
     if ((uint32_t)RT_READ(rt_guest.unforked.unmappings))

@@ -15,6 +15,12 @@ uint64_t rt_read_integer(struct rt_context *context, uint64_t address, uint64_t 
 rt_string rt_read_string(struct rt_context *context, uint64_t address, int64_t most);
 rt_string rt_read_bytes(struct rt_context *context, uint64_t address, int64_t length);
 
-/* These two enclose a system call that may make the range unreadable. */
-void rt_begin_unmapping(uint64_t address, uint64_t length);
-void rt_end_unmapping(void);
+/* The first and the last of these enclose a system call that changes what is mapped. */
+void rt_begin_remapping(void);
+/* Before the call, for each range that it may make unreadable. */
+void rt_retire_range(uint64_t address, uint64_t length);
+/* After the call, for a range that it has mapped or unmapped. */
+void rt_note_range(uint64_t address, uint64_t length, bool is_fragile);
+void rt_end_remapping(void);
+
+bool rt_is_fragile(uint64_t address);
