@@ -166,4 +166,4 @@ def test_tapsets(tmp_path, build, how):
         run_with_tapsets("-L", "puppet.*").stdout == "puppet.tick step:long $arg1:long $arg2:long\n"
     )
     assert "broken.stp:1:" in run_with_tapsets("-e", "probe begin { broken() }").stderr
-    assert "puppet.stp:4:" in run_with_tapsets("-e", "probe begin { in_c() }").stderr
+    assert "puppet.stp:5:" in run_with_tapsets("-e", "probe begin { in_c() }").stderr

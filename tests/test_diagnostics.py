@@ -96,6 +96,19 @@ def test_suggestions_are_close_or_absent(script, suggestion):
     assert (found and found[1]) == suggestion
 
 
+@pytest.mark.parametrize(
+    "script, reason",
+    [
+        ('probe module("m").function("f") {}', "needs the kernel"),
+        ("probe syscall.open.return {}", "needs the kernel"),
+        ('probe process.function("f").return {}', "only markers"),
+        ("probe begin { print_ubacktrace() }", "does not take stacks"),
+    ],
+)
+def test_what_hottap_lacks_is_named(script, reason):
+    assert reason in run("-e", script).stderr
+
+
 def doubling(step):
     return "".join(step.format(n=n, m=n + 1) for n in range(60))
 

@@ -85,6 +85,7 @@ def test_script(build, path, place):
             0,
             "9",
         ),
+        ('global a, b probe oneshot { a[1] = 1; b["x"] = 2 }', 0, 'a[1]=1\nb["x"]=2\n'),
         ('probe oneshot { print(1); system("printf 2") }', 0, "12"),
     ],
 )

@@ -30,6 +30,7 @@ def test_every_form_of_operand(awkward):
             println($$name, " ", $$provider, " ", $$parms) }
         probe process.mark("memory") {
             printdln(" ", $arg1, $arg2, $arg3, $arg4, $arg5, $arg6, $arg7) }
+        probe process.mark("own") { printdln(" ", $arg1, $arg2, $arg3) }
         probe process.mark("broken") { println($arg1, @defined($arg2), @choose_defined($arg9, 9))
                                        try { println($arg3) } catch (why) { println(why) } }
         """,
@@ -39,10 +40,20 @@ def test_every_form_of_operand(awkward):
             "1122334455667788",
             "constants awkward $arg1=0xfffffffffffffff9 $arg2=0xff $arg3=0x10",
             "-22 33 -22 11 -22 30600 -5",
+            "42 43 44",
             "209",
             "cannot read memory at 0x8",
         ]
     )
+
+
+def test_wide_text_and_raw_bytes(awkward):
+    script = """probe process.mark("text") {
+        printdln(" ", user_string_utf16($arg1), user_string_utf32($arg2), probe_type())
+        printf("%.4M %.1m %s\\n", $arg1, $arg1, user_buffer_quoted($arg1, 3, 99))
+    }"""
+    expected = 'aé€😀 aé€😀 uprobe\n6100e900 a "a\\000\\351"\n'
+    assert output("-c", awkward, "-e", script) == expected
 
 
 def test_a_bad_operand_fails_alone(awkward):

@@ -1,5 +1,7 @@
 #include "debuginfo/object.h"
 
+#include "runtime/base.h"
+
 #include <gelf.h>
 #include <string.h>
 
@@ -16,6 +18,8 @@ static bool read_segments(struct object *object)
     for (size_t i = 0; i < count; i++) {
         Elf64_Phdr header;
         memcpy(&header, &headers[i], sizeof header);
+        if (header.p_type == PT_TLS)
+            object->thread_block_size = rt_round_up(header.p_memsz, MAX(header.p_align, 1));
         if (header.p_type != PT_LOAD)
             continue;
         if (header.p_offset > object->size || header.p_filesz > object->size - header.p_offset ||
@@ -137,25 +141,37 @@ const function_symbol_list *object_functions(struct object *object)
 
 struct lookup {
     const char *name;
-    uint64_t address;
-    bool is_ambiguous;
+    bool is_thread_local;
+    uint64_t value;
+    bool is_found, is_ambiguous;
 };
 
 static void match_symbol(void *data, const GElf_Sym *symbol, const char *name)
 {
     struct lookup *lookup = data;
-    if (strcmp(name, lookup->name) != 0 || GELF_ST_TYPE(symbol->st_info) == STT_TLS)
+    if (strcmp(name, lookup->name) != 0 ||
+        (GELF_ST_TYPE(symbol->st_info) == STT_TLS) != lookup->is_thread_local)
         return;
-    lookup->is_ambiguous |= lookup->address && lookup->address != symbol->st_value;
-    lookup->address = symbol->st_value;
+    lookup->is_ambiguous |= lookup->is_found && lookup->value != symbol->st_value;
+    lookup->is_found = true;
+    lookup->value = symbol->st_value;
+}
+
+static bool look_up(struct object *object, struct lookup lookup, uint64_t *value)
+{
+    each_symbol(object, match_symbol, &lookup);
+    *value = lookup.value;
+    return lookup.is_found && !lookup.is_ambiguous;
 }
 
 bool object_find_symbol(struct object *object, const char *name, uint64_t *address)
 {
-    struct lookup lookup = {.name = name};
-    each_symbol(object, match_symbol, &lookup);
-    *address = lookup.address;
-    return lookup.address && !lookup.is_ambiguous;
+    return look_up(object, (struct lookup){name, false}, address);
+}
+
+bool object_find_thread_local(struct object *object, const char *name, uint64_t *offset)
+{
+    return look_up(object, (struct lookup){name, true}, offset);
 }
 
 /* Three addresses, and then three strings. */

@@ -40,6 +40,7 @@ struct object {
     const uint8_t *bytes;
     size_t size;
     VEC(struct segment) segments;
+    uint64_t thread_block_size; /* of its thread-local variables */
 
     /* Read when first asked for. */
     bool has_functions, has_markers, has_ranges;
@@ -59,6 +60,8 @@ const function_symbol_list *object_functions(struct object *object);
 const marker_list *object_markers(struct object *object);
 /* Gives false if no symbol has that name, or if several with different addresses do. */
 bool object_find_symbol(struct object *object, const char *name, uint64_t *address);
+/* The same, for an offset in each thread's block. */
+bool object_find_thread_local(struct object *object, const char *name, uint64_t *offset);
 
 /* ranges.c. Gives NULL for an address that is not in code. */
 const struct code_range *object_range_at(struct object *object, uint64_t address);

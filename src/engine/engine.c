@@ -55,6 +55,7 @@ static void fill_control(struct engine *engine, const struct rt_control *setting
     control->stack_margin = code->stack_margin;
     control->max_errors = settings->max_errors;
     control->target = settings->target;
+    control->tracer = getpid();
     control->lossy = settings->lossy;
     control->skips_bad_reads = settings->skips_bad_reads;
 

@@ -20,6 +20,7 @@ front_end_sources += files(
   'stap/statistics.c',
   'stap/translate_expr.c',
   'stap/translate_stmt.c',
+  'stap/unsupported.c',
 )
 front_end_sources += custom_target('standard_library.c',
   input: standard_library_files,

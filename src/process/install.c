@@ -109,7 +109,9 @@ static bool give_up_pun(const struct job *job, const struct loaded_object *loade
         const char *reason = "there is room for only one byte of a jump, and the address that it "
                              "would lead to is not free";
         if (!site || !site->code.from_wildcard)
-            return fail(error, "cannot patch %s in process %d: %s",
+            return fail(error,
+                        "cannot patch %s in process %d: %s; probe a neighbouring site, or build "
+                        "with -fPIE -pie and -falign-functions=16",
                         site ? site->texts[SITE_POINT] : loaded->object->path, job->tracee->pid,
                         reason);
         g_printerr("hottap: warning: skipping %s in process %d: %s\n", site->texts[SITE_POINT],

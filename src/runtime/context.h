@@ -24,13 +24,13 @@ struct rt_control {
     uint32_t block_size, record_size;
     uint32_t max_string;
     uint32_t max_nesting;
-    uint64_t max_errors;   /* that the run survives */
-    uint64_t scratch_size; /* bytes that a target's thread needs for strings, */
-    uint64_t stack_room;   /* and for its handlers' frames, */
-    uint64_t stack_margin; /* with this much more for the frames that find it full */
-    int64_t target;        /* target() */
-    bool lossy;            /* drop output rather than wait for the tracer */
-    bool skips_bad_reads;  /* an integer that cannot be read is 0 */
+    uint64_t max_errors;    /* that the run survives */
+    uint64_t scratch_size;  /* bytes that a target's thread needs for strings, */
+    uint64_t stack_room;    /* and for its handlers' frames, */
+    uint64_t stack_margin;  /* with this much more for the frames that find it full */
+    int64_t target, tracer; /* their processes' ids */
+    bool lossy;             /* drop output rather than wait for the tracer */
+    bool skips_bad_reads;   /* an integer that cannot be read is 0 */
     struct rt_clock clock;
 };
 

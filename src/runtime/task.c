@@ -43,6 +43,16 @@ RT_FAST uint64_t rt_in_target(struct rt_context *context)
     return !context->host;
 }
 
+RT_FAST uint64_t rt_thread_pointer(struct rt_context *context)
+{
+    return (uint64_t)__builtin_thread_pointer();
+}
+
+int64_t rt_tracer(struct rt_context *context)
+{
+    return context->control->tracer;
+}
+
 RT_FAST uint64_t rt_cpu(struct rt_context *context)
 {
     uint32_t limit = 0;

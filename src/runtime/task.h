@@ -18,6 +18,9 @@ int64_t rt_identity(struct rt_context *context, uint64_t which);
 rt_string rt_thread_name(struct rt_context *context);
 int64_t rt_target(struct rt_context *context);
 uint64_t rt_in_target(struct rt_context *context);
+/* Only for code that has thread-local variables, and so has set it. */
+uint64_t rt_thread_pointer(struct rt_context *context);
+int64_t rt_tracer(struct rt_context *context);
 uint64_t rt_cpu(struct rt_context *context);
 /* The thread's CPU time in microseconds, in the kernel or outside it. */
 uint64_t rt_cpu_time(struct rt_context *context, uint64_t in_kernel);

@@ -191,7 +191,7 @@ static void report_losses(const struct session *session)
     if (tally.counts[RT_TALLY_TRUNCATED])
         diag_warning(session->diag, nowhere, "truncated",
                      "%" PRIu64 " strings were truncated to %" PRIu64
-                     " bytes; -DMAXSTRINGLEN sets the limit",
+                     " bytes, which -DMAXSTRINGLEN sets, or prints to 65535",
                      tally.counts[RT_TALLY_TRUNCATED],
                      session->compiled->program->limits.max_string);
     if (session->options->suppresses_errors && session->channels.errors)

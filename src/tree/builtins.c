@@ -27,6 +27,8 @@ static const struct builtin builtins[] = {
     {"thread_name", STRING, {VOID}, CONSTANT | BUILTIN_FAILS},
     {"target", LONG, {VOID}, CONSTANT},
     {"in_target", LONG, {VOID}, CONSTANT},
+    {"thread_pointer", LONG, {VOID}, CONSTANT},
+    {"tracer", LONG, {VOID}, CONSTANT},
     {"cpu", LONG, {VOID}, BUILTIN_PURE},
     {"cpu_time", LONG, {LONG}, BUILTIN_PURE},
     {"landmark", LONG, {LONG}, CONSTANT},

@@ -12,7 +12,12 @@
     ".globl " #name "\n .type " #name ", @function\n" #name ":\n" body ".size " #name \
     ", . - " #name "\n"
 
+const unsigned short narrow[] = u"a\u00e9\u20ac\U0001f600";
+const unsigned wide[] = U"a\u00e9\u20ac\U0001f600";
 long table[] = {11, -22, 33, 0x1122334455667788};
+
+_Thread_local int own[] = {42, 43, 44};
+_Thread_local char other_own;
 
 long operands(void), flags(long a, long b), red_zone(void), joined(long taken), adjacent(void);
 long count_down(long n), push_then_loop(long n), tiny(long n), calls_first(void), switched(long n);
@@ -25,6 +30,8 @@ __asm__(".text\n.balign 16\n"
         MARK("registers", "-1@%al 1@%ah -2@%ax 4@%eax -4@%eax 8@%rsi 8f@%xmm9 %rsi")
         MARK("constants", "-4@$-7 1@$255 8@$0x10")
         MARK("memory", "-8@8(%rdi) 8@(%rdi,%rsi,8) -4@-8(%rdi, %rsi, 8) 8@table(%rip) -8@table+8(%rip) 2@24+table(%rip) -8@(%rsp)")
+        MARK("own", "-4@%fs:own@tpoff -4@%fs:4+own@tpoff -4@%fs:own@tpoff(,%rsi,4)")
+        MARK("text", "8@$narrow 8@$wide")
         MARK("broken", "8@%rsi 8@%nonsense 8@8(%r9)")
         "pop %rax\n ret\n")
     FUNCTION(flags,

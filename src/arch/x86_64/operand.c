@@ -113,6 +113,34 @@ static struct expr *register_value(const struct parser *parser, struct register_
                   MIN(size, part.size), is_signed);
 }
 
+static bool skip_text(struct parser *parser, const char *text)
+{
+    bool found = g_str_has_prefix(parser->next, text);
+    parser->next += found ? strlen(text) : 0;
+    return found;
+}
+
+/* symbol = name (@tpoff | @dtpoff)?. An executable's thread-local block ends at the thread pointer.
+ */
+static bool parse_symbol(struct parser *parser, uint64_t *value, bool *is_address)
+{
+    struct object *object = parser->object;
+    g_autofree char *name = g_strndup(parser->next, strcspn(parser->next, "+-(,)%@:"));
+    parser->next += strlen(name);
+    bool from_thread_pointer = skip_text(parser, "@tpoff") || skip_text(parser, "@TPOFF");
+    *is_address =
+        !from_thread_pointer && !skip_text(parser, "@dtpoff") && !skip_text(parser, "@DTPOFF");
+    if (!*name)
+        return false;
+    if (!(*is_address ? object_find_symbol : object_find_thread_local)(object, name, value))
+        return fail(parser->error,
+                    "it is at the symbol '%s', which %s has lost or has twice; use a build that is "
+                    "not stripped",
+                    name, object->path);
+    *value -= from_thread_pointer ? object->thread_block_size : 0;
+    return true;
+}
+
 /* sum = (+ | -)? (number | symbol) ((+ | -) (number | symbol))*, with at most one symbol */
 static bool parse_sum(struct parser *parser, uint64_t *sum, bool *has_symbol)
 {
@@ -123,15 +151,8 @@ static bool parse_sum(struct parser *parser, uint64_t *sum, bool *has_symbol)
         if (g_ascii_isdigit(*parser->next)) {
             term = g_ascii_strtoull(parser->next, (char **)&parser->next, 0);
         } else {
-            g_autofree char *name = g_strndup(parser->next, strcspn(parser->next, "+-(,)%@:"));
-            parser->next += strlen(name);
-            if (!*name || negative || *has_symbol)
+            if (negative || *has_symbol || !parse_symbol(parser, &term, has_symbol))
                 return false;
-            if (!(*has_symbol = object_find_symbol(parser->object, name, &term)))
-                return fail(parser->error,
-                            "it is at the symbol '%s', which %s has lost or has twice; use a build "
-                            "that is not stripped",
-                            name, parser->object->path);
         }
         *sum += negative ? -term : term;
     } while (*parser->next == '+' || *parser->next == '-');
@@ -151,7 +172,7 @@ static struct expr *sum_value(const struct parser *parser, uint64_t sum, bool ha
 }
 
 /*
- * memory = sum? (( register? (, register (, scale)?)? ))?
+ * memory = (%fs:)? sum? (( register? (, register (, scale)?)? ))?
  * The program itself never reads the operand, so only its stack and its symbols are sure to be
  * there.
  */
@@ -159,9 +180,13 @@ static struct expr *parse_memory(struct parser *parser, unsigned size)
 {
     uint64_t sum = 0;
     bool has_symbol = false;
+    bool is_thread_local = skip_text(parser, "%fs:");
     if (*parser->next != '(' && !parse_sum(parser, &sum, &has_symbol))
         return NULL;
     struct expr *address = sum_value(parser, sum, has_symbol);
+    if (is_thread_local)
+        address =
+            plus(parser, address, expr_builtin(parser->arena, parser->span, "thread_pointer"));
     bool is_sure = has_symbol;
     if (skip(parser, '(')) {
         struct register_part base = {.slot = RT_FRAME_RIP}, index;
@@ -206,7 +231,7 @@ static struct expr *parse_operand(struct parser *parser)
     struct register_part part;
     uint64_t sum = 0;
     bool has_symbol = false;
-    if (*parser->next == '%')
+    if (*parser->next == '%' && !g_str_has_prefix(parser->next, "%fs:"))
         return parse_register(parser, &part)
                    ? register_value(parser, part, (unsigned)size, signed_size < 0)
                    : NULL;

@@ -12,7 +12,7 @@ static void append_print(GString *text, const struct variable *variable)
     g_autoptr(GString) keys = g_string_new("");
     for (size_t key = 0; key < variable->key_count; key++) {
         g_string_append_printf(label, "%c%s", key ? ',' : '[', conversion_for(variable->keys[key]));
-        g_string_append_printf(keys, ", __key%zu", key);
+        g_string_append_printf(keys, ", __%s%zu", type_name(variable->keys[key]), key);
     }
     g_autofree char *place = keys->len ? g_strdup_printf("%s[%s]", variable->name, keys->str + 1)
                                        : g_strdup(variable->name);

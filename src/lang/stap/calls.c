@@ -175,8 +175,10 @@ static struct expr *reject_call(struct scope *scope, const struct node *node,
     library_suggest(script->functions, &close);
     for (const char *const *name = print_names; *name; name++)
         suggest(&close, *name);
-    struct expr *expr = reject(scope, node, "unknown-function", "there is no function '%s'%s",
-                               node->text, suggestions_text(scope->arena, &close));
+    struct expr *expr = reject(
+        scope, node, "unknown-function", "there is no function '%s'%s", node->text,
+        !close.count && why_unsupported(node->text) ? why_unsupported(node->text)
+                                                    : suggestions_text(scope->arena, &close));
     library_blame(script, node->text);
     return expr;
 }

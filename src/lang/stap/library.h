@@ -35,3 +35,5 @@ struct global_syntax *library_global(const struct stap_script *script, const str
 void library_suggest(GHashTable *table, struct suggestions *suggestions);
 /* After an error about an unknown name, points to a file that mentions it and did not parse. */
 void library_blame(const struct stap_script *script, const char *name);
+/* The end of a message about an unknown function or probe pattern, or NULL. */
+const char *why_unsupported(const char *name);

@@ -185,7 +185,8 @@ static bool report_unknown(struct search *search, const struct probe_point *poin
     search->unknown_name = point->parts.items[point->parts.count - 1].name;
     return explain(search, point->span,
                    arena_printf(arena, "there is no probe point '%s'%s", point_text(arena, point),
-                                suggestions_text(arena, &close)));
+                                why_unsupported(close.wanted) ? why_unsupported(close.wanted)
+                                                              : suggestions_text(arena, &close)));
 }
 
 static bool find_point(struct search *search, const struct probe_point *point,
