@@ -99,6 +99,27 @@ def test_attaching_amid_forks_threads_and_signals(puppet, signals):
     assert footprint(target.pid)[:2] == original[:2]
 
 
+@pytest.mark.parametrize("key", ["$arg2", "sprint($arg2)"])
+def test_a_fork_in_a_signal_handler_above_a_hit(puppet, trace, key):
+    target = puppet()
+    script = f'global a, n probe process.mark("tick") {{ a[{key}] = 1; delete a[{key}]; n++ }}'
+    tracer = trace(script, "-x", target.pid)
+    target.do("sigfork 200")
+    hits = target.do("stop")
+    assert tracer.finish() == f"n={hits}\n"
+
+
+def test_an_exec_that_kills_a_thread_in_a_hit(puppet, trace):
+    target = puppet()
+    script = """global x, n
+        probe process.mark("tick") { for (i = 0; i < 3000; i++) x = x * 3 + i; n += $arg2 == 99 }
+        probe end { println(n) }"""
+    tracer = trace(script, "-x", target.pid)
+    target.do("restart")
+    assert target.do("hit 100") == 100
+    assert tracer.finish() == "1\n"
+
+
 def test_a_process_whose_first_thread_has_ended(puppet, trace):
     target = puppet(env={"FIRST_THREAD_ENDS": "1"})
     wait_until(lambda: ") Z " in Path(f"/proc/{target.pid}/stat").read_text())

@@ -174,7 +174,7 @@ def test_fuzzing(tmp_path):
         [
             ROOT / "build" / "tests" / "script_fuzzer",
             "-seed=1",
-            "-runs=2500",
+            "-runs=15000",
             "-timeout=20",
             f"-artifact_prefix={tmp_path}/",
             tmp_path,

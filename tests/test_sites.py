@@ -64,7 +64,7 @@ def test_a_bad_operand_fails_alone(awkward):
 
 @pytest.mark.parametrize("body", BODIES)
 def test_awkward_sites_count_right_and_disturb_nothing(awkward, body):
-    expected = {"flags": 9, "red_zone": 1, "joined": 1, "adjacent": 2, "switched": 1}
+    expected = {"flags": 9, "red_zone": 1, "joined": 1, "adjacent": 2, "switched": 1, "computed": 1}
     functions = {"count_down": 1, "push_then_loop": 1, "tiny": 1, "calls_first": 1, "adjacent": 1}
     points = {f'mark("{name}")': count for name, count in expected.items()}
     points |= {f'function("{name}")': count for name, count in functions.items()}
@@ -168,6 +168,14 @@ def test_a_mapped_file_that_is_cut_short(puppet, trace):
     target.do("shorten 0")
     target.do("shorten 1")
     assert tracer.finish() == 2 * "file\nbad\n"
+
+
+def test_the_end_of_a_heap_that_shrank(puppet, trace):
+    target = puppet()
+    script = 'probe process.mark("pointer") { println(user_string($arg1, "bad")) }'
+    tracer = trace(script, "-x", target.pid)
+    target.do("shrink")
+    assert tracer.finish() == "\nbad\n"
 
 
 def test_reads_race_with_unmapping(puppet, trace):

@@ -100,6 +100,7 @@ def test_against_a_single_lock_model(puppet, trace, name, seed):
         (["for (i = 0; i < 2; i++) a[i] = 1"], "locked"),
         (["a[1] = 1", "delete a"], "locked"),
         (["a = $arg1"], "locked"),
+        (["for (i = 0; i < 2; i++) { if (i == $arg1) a[1] = 1; if (!i) b[1] = 1 }"], "locked"),
         (["a[$arg1] = 1; b[$arg1] = 1", "b[$arg1] = 2; a[$arg1] = 2"], "locked"),
     ],
 )
@@ -241,3 +242,36 @@ def test_a_target_killed_in_a_handler_hangs_nothing(puppet, trace):
     victim.process.kill()
     assert survivor.do("hit 1000") == 1000
     assert tracer.finish() == "1000\n"
+
+
+def test_a_timer_that_adds_threads_records(puppet, trace):
+    target = puppet()
+    script = """thread a, b global made
+        probe process.mark("tick") { a = a + 1 }
+        probe timer.ms(1) { for (i = 0; i < 300; i++) b[10000000 + made++] = 1 }
+        probe end { foreach (t in a) x += a[t]; foreach (t in b) y++
+                    println(x, " ", y == made) }"""
+    tracer = trace(script, "-x", target.pid)
+    hits = target.do("churn 1500 4")
+    assert tracer.finish() == f"{hits} 1\n"
+
+
+def test_a_thread_that_keeps_retaking_a_lock_starves_no_other(puppet, trace):
+    target = puppet()
+    script = """global n, x
+        probe process.mark("tick") { n++; for (i = 0; i < 50000; i++) x = x * 3 + i }
+        probe end { println(n) }"""
+    tracer = trace(script, "-x", target.pid)
+    target.do("spin 2")
+    time.sleep(2)
+    hits = target.do("stop")
+    assert tracer.finish() == f"{hits}\n"
+
+
+def test_no_hit_counts_after_a_timer_exits(puppet):
+    target = puppet()
+    target.do("spin 1")
+    script = """global n probe process.mark("tick") { n++ }
+        probe timer.ms(20), end { println(n); for (i = 0; i < 100000; i++) {} exit() }"""
+    at_exit, at_end = output("-x", target.pid, "-e", script).split()
+    assert at_exit == at_end != "0"

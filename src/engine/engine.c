@@ -210,14 +210,16 @@ static void absorb_shard(struct engine *engine, const struct shard *shard)
     }
 }
 
-static void merge_shards(struct engine *engine, const variable_list *variables)
+static void merge_shards(struct engine *engine, const variable_list *variables,
+                         bool lets_hits_resume)
 {
     g_autoptr(GArray) shards = g_array_new(false, false, sizeof(struct shard));
     VEC_EACH (variable, variables)
         if (engine->plan->variables[variable->index].sharded)
             take_shards(engine, variable, shards);
     uint64_t horizon = rt_ticks();
-    gate_open(engine, RT_GATE_SHARDS);
+    if (lets_hits_resume)
+        gate_open(engine, RT_GATE_SHARDS);
     drain_output(engine, engine->hits_may_run ? horizon : UINT64_MAX);
     for (guint i = 0; i < shards->len; i++)
         absorb_shard(engine, &g_array_index(shards, struct shard, i));
@@ -229,7 +231,9 @@ bool engine_run(struct engine *engine, const struct site *site)
     if (site->trigger == TRIGGER_TIMER) {
         if (!gate_close(engine, state->gate))
             return false;
-        merge_shards(engine, &state->shards);
+        /* Hits that resumed at once would come after an exit(), and yet count. */
+        unsigned traits = engine->plan->effects[site->handler->function->index].builtin_traits;
+        merge_shards(engine, &state->shards, !(traits & BUILTIN_EXITS));
     }
     if (site->trigger != TRIGGER_TIMER || !engine_stopped(engine)) {
         struct rt_context *context = &engine->context;
@@ -273,7 +277,7 @@ void engine_finish(struct engine *engine)
     if (engine->hits_may_run)
         wait_for_hits(engine, RT_GATE_STOPPED);
     engine->hits_may_run = false;
-    merge_shards(engine, &engine->program->globals);
+    merge_shards(engine, &engine->program->globals, false);
 }
 
 struct engine_tally engine_tally(const struct engine *engine)

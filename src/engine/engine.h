@@ -84,6 +84,10 @@ bool engine_stopped(const struct engine *engine);
 /* Call once the run has stopped. It waits for hits in flight and passes on all remaining output. */
 void engine_finish(struct engine *engine);
 
+/* Frees the seats and locks of a process that has just called exec. May be called in a forked
+ * child. */
+void engine_forget_process(struct engine *engine, int32_t pid);
+
 struct engine_tally engine_tally(const struct engine *engine);
 /* How many times a hit has had to wait for this global's lock. */
 uint64_t engine_contention(const struct engine *engine, const struct variable *variable);

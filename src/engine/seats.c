@@ -59,23 +59,41 @@ static void free_seat(struct engine *engine, const struct engine_thread *thread)
         rt_swap_if_equal((uint32_t *)&seat->tid, (uint32_t)thread->tid, 0);
 }
 
-void reap_seats(struct engine *engine)
+/* Free the list. */
+static struct engine_thread *seated_threads(struct engine *engine, size_t *count)
 {
-    size_t count = 0, seats = seat_count(engine);
-    g_autofree struct engine_thread *threads = g_new(struct engine_thread, seats + 1);
-    for (uint64_t seat = 0; seat < seats; seat++) {
+    size_t seats = seat_count(engine);
+    struct engine_thread *threads = g_new(struct engine_thread, seats + 1);
+    for (uint64_t seat = *count = 0; seat < seats; seat++) {
         uint64_t offset = seat_block(engine, seat);
         const struct rt_block *block = rt_within(&engine->context, offset);
         int32_t tid = offset ? RT_READ(block->tid) : 0;
         if (tid && seat + 1 != engine->context.seat)
-            threads[count++] =
+            threads[(*count)++] =
                 (struct engine_thread){seat, RT_READ(block->pid), tid, RT_READ(block->busy)};
     }
+    return threads;
+}
+
+void reap_seats(struct engine *engine)
+{
+    size_t count;
+    g_autofree struct engine_thread *threads = seated_threads(engine, &count);
     engine->listener.find_dead(engine->listener.data, threads, count);
     for (size_t i = 0; i < count; i++)
         if (threads[i].is_dead)
             free_seat(engine, &threads[i]);
     engine->reaped_at = g_get_monotonic_time();
+}
+
+/* Its first thread's id lives on, so that thread would never look dead. */
+void engine_forget_process(struct engine *engine, int32_t pid)
+{
+    size_t count;
+    g_autofree struct engine_thread *threads = seated_threads(engine, &count);
+    for (size_t i = 0; i < count; i++)
+        if (threads[i].pid == pid && threads[i].tid == pid)
+            free_seat(engine, &threads[i]);
 }
 
 bool wait_for_hits(struct engine *engine, uint32_t bits)

@@ -22,7 +22,7 @@ front_end_sources += files(
   'stap/translate_stmt.c',
   'stap/unsupported.c',
 )
-front_end_sources += custom_target('standard_library.c',
+sources += custom_target('standard_library.c',
   input: standard_library_files,
   output: 'standard_library.c',
   command: [embed, 'standard_library', '@INPUT@'],

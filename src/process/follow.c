@@ -27,9 +27,12 @@ static bool follow_exec(void *data, GError **error)
     struct tracee *tracee = tracee_new(targets->arena, (pid_t)proc_status(request->tid, "Tgid"));
     struct held_thread *thread = hold(tracee, request, PTRACE_O_TRACEEXEC, error);
     engine_answer(request->letter);
-    bool followed = thread && (!run_through_exec(tracee, thread) ||
-                               (run_until_loaded(tracee, thread, targets->catalog, error) &&
-                                install(tracee, &targets->installer, error)));
+    bool followed = thread;
+    if (thread && run_through_exec(tracee, thread)) {
+        engine_forget_process(targets->engine, (int32_t)proc_status(tracee->pid, "NSpid"));
+        followed = run_until_loaded(tracee, thread, targets->catalog, error) &&
+                   install(tracee, &targets->installer, error);
+    }
     tracee_release(tracee);
     return followed;
 }

@@ -200,6 +200,11 @@ static bool visit_stopped(struct targets *targets, pid_t pid,
     return changed;
 }
 
+static bool has_ended(pid_t pid, const GError *failure)
+{
+    return failure->code == ESRCH || !proc_living_thread(pid);
+}
+
 static bool attach_all(void *data, GError **error)
 {
     struct targets *targets = data;
@@ -221,7 +226,7 @@ static bool attach_all(void *data, GError **error)
                 g_propagate_error(error, g_steal_pointer(&failure));
                 return false;
             }
-            if (proc_living_thread(pid))
+            if (!has_ended(pid, failure))
                 diag_warning(targets->diag, (struct span){0}, "not-followed",
                              "%s; probes there will not fire", failure->message);
         }
@@ -331,7 +336,7 @@ static bool detach_all(void *data, GError **error)
             if (borrows_parents_memory(pid) || !g_hash_table_add(done, GINT_TO_POINTER(pid)))
                 continue;
             found_more = true;
-            if (visit_stopped(targets, pid, uninstall, &failure) || !proc_living_thread(pid))
+            if (visit_stopped(targets, pid, uninstall, &failure) || has_ended(pid, failure))
                 continue;
             if (failure->code == EBUSY)
                 diag_warning(

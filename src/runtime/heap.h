@@ -44,7 +44,8 @@ typedef uint32_t rt_ref;
 
 struct rt_lock {
     uint32_t holder; /* a context's `seat`, or 0 */
-    uint32_t waits;
+    uint16_t waits;
+    bool is_wanted; /* by a thread that has waited long, so newcomers hold back */
 };
 
 /* A hash table, and the lock for it. All zeros is an empty one. See table.h. */

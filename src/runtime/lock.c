@@ -3,6 +3,10 @@
 #include "runtime/platform.h"
 #include "runtime/text.h"
 
+enum {
+    PATIENT_ROUNDS = 300, /* some milliseconds */
+};
+
 uint64_t rt_wait_for_lock(struct rt_context *context, uint64_t offset)
 {
     struct rt_lock *lock = rt_within(context, offset);
@@ -10,10 +14,16 @@ uint64_t rt_wait_for_lock(struct rt_context *context, uint64_t offset)
     uint64_t round = 0;
     RT_LOOP (try, UINT32_MAX) {
         uint32_t holder = RT_READ(lock->holder);
-        if (!holder && rt_swap_if_zero(&lock->holder, context->seat)) {
-            lock->waits += lock->waits < UINT32_MAX;
+        bool has_turn = round >= PATIENT_ROUNDS;
+        if (!holder && (has_turn || !RT_READ(lock->is_wanted)) &&
+            rt_swap_if_zero(&lock->holder, context->seat)) {
+            lock->waits += lock->waits < UINT16_MAX;
+            if (has_turn)
+                RT_WRITE(lock->is_wanted, false);
             return true;
         }
+        if (has_turn)
+            RT_WRITE(lock->is_wanted, true);
         if (holder & RT_LOCK_STUCK || RT_READ(rt_root(context)->gate) & RT_GATE_ORPHANED)
             break;
         if (rt_back_off(round++)) {
@@ -23,7 +33,7 @@ uint64_t rt_wait_for_lock(struct rt_context *context, uint64_t offset)
             break;
         } else {
             awaited = 0; /* it is changing hands, so this thread has only been unlucky */
-            round = 0;
+            round = PATIENT_ROUNDS;
         }
     }
     rt_count(rt_root(context), RT_TALLY_TIMED_OUT);

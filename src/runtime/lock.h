@@ -12,7 +12,7 @@ RT_COLD uint64_t rt_wait_for_lock(struct rt_context *context, uint64_t offset);
 static inline bool rt_acquire(struct rt_context *context, uint64_t offset)
 {
     struct rt_lock *lock = rt_within(context, offset);
-    return RT_LIKELY(rt_swap_if_zero(&lock->holder, context->seat)) ||
+    return RT_LIKELY(!RT_READ(lock->is_wanted) && rt_swap_if_zero(&lock->holder, context->seat)) ||
            rt_wait_for_lock(context, offset);
 }
 

@@ -75,7 +75,7 @@ static void gather_usage(struct classifier *classifier, const struct touches *to
         if (!usage->first_here)
             usage->first_here = touch;
         if (!usage->many_keys &&
-            (keys_that_are(touch, VALUE_VARIES) ||
+            (touch->in_loop || keys_that_are(touch, VALUE_VARIES) ||
              memcmp(touch->keys, usage->first_here->keys, sizeof touch->keys) != 0))
             usage->many_keys = touch;
     }
@@ -120,7 +120,7 @@ static struct variable_state classify(const struct classifier *classifier,
         reason = "it evicts its oldest entry";
     else if (usage->many_keys)
         reason =
-            at_line(classifier, "touches more than one of its keys in a hit", usage->many_keys);
+            at_line(classifier, "touches it in a loop, or by more than one key", usage->many_keys);
     if (reason)
         return (struct variable_state){.class = STATE_LOCKED, .reason = reason};
     return (struct variable_state){.class = STATE_KEYED,
@@ -221,7 +221,8 @@ static void plan_tracer_handler(struct classifier *classifier, const struct hand
             VEC_PUSH(classifier->program->arena, &plan->shards,
                      classifier->program->globals.items[touch->variable->index]);
         usage->first_here = touch;
-        if (!handler->is_timer || !usage->uses)
+        /* All variables in records share the table that finds those. */
+        if (!handler->is_timer || (!usage->uses && gate_of_class(state) != RT_GATE_RECORDS))
             continue;
         if (gate_of_class(state)) {
             plan->gate |= gate_of_class(state);

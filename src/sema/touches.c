@@ -68,6 +68,7 @@ static void add_touch(struct walker *walker, struct touch touch, enum use use, v
     touch.use = use;
     touch.region = walker->region;
     touch.statement = walker->statement;
+    touch.in_loop = walker->loops;
     touch.in_try = walker->tries;
     VEC_PUSH(walker->arena, &walker->touches->list, touch);
     if (use != USE_READ)

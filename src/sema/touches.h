@@ -29,7 +29,7 @@ struct touch {
     value_number keys[MAX_KEYS];
     const struct region *region;
     size_t statement; /* which of the handler's top-level statements it is under */
-    bool in_try;
+    bool in_try, in_loop;
 };
 
 struct touches {

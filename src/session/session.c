@@ -201,7 +201,7 @@ static void report_losses(const struct session *session)
         uint64_t waits = engine_contention(session->engine, variable);
         if (waits >= NOTABLE_CONTENTION)
             diag_warning(session->diag, variable->span, "contention",
-                         "hits waited %" PRIu64 " times for the lock on '%s' (%s)", waits,
+                         "hits waited at least %" PRIu64 " times for the lock on '%s' (%s)", waits,
                          variable->name,
                          session->compiled->plan->variables[variable->index].reason);
     }

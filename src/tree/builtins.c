@@ -13,8 +13,8 @@ static const struct builtin builtins[] = {
     /* runtime/record.h */
     {"emit", VOID, {LONG, STRING}, BUILTIN_OUTPUT},
     {"command", VOID, {STRING}, BUILTIN_OUTPUT | BUILTIN_COMMAND},
-    {"exit", VOID, {VOID}, 0},
-    {"abort", VOID, {VOID}, BUILTIN_FAILS},
+    {"exit", VOID, {VOID}, BUILTIN_EXITS},
+    {"abort", VOID, {VOID}, BUILTIN_EXITS | BUILTIN_FAILS},
 
     /* runtime/context.h */
     {"fail", VOID, {STRING}, BUILTIN_FAILS},

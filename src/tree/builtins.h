@@ -20,6 +20,7 @@ enum builtin_trait {
     BUILTIN_THREAD_ID = 1 << 5,    /* gives the thread's id: the key of per-thread state */
     BUILTIN_CLOCK = 1 << 6,        /* needs the clock kept calibrated */
     BUILTIN_COMMAND = 1 << 7,      /* has the tracer run a command */
+    BUILTIN_EXITS = 1 << 8,
 };
 
 enum {

@@ -1,11 +1,20 @@
 /* Takes any bytes through the lexer, preprocessor, parser, type inference and classification. */
 #include "lang/stap/stap.h"
 #include "sema/state.h"
+#include "util/embedded.h"
 
 extern const struct provider lifecycle_provider, timer_provider;
 
 /* Without the process providers, no input can name a file or a process. */
 const struct provider *const providers[] = {&lifecycle_provider, &timer_provider, NULL};
+
+/* Parsing the whole library for each input would take nearly all the time. */
+static const char library[] =
+    "probe oneshot += begin { exit() } function exit() { __builtin_exit() }"
+    "function error(m:string) { __builtin_fail(m) } function tid:long () { return __builtin_tid() }"
+    "function strlen:long (s:string) { return __builtin_string_length(s) }"
+    "function ngroups:long () { return __builtin_regex_groups() }";
+const struct embedded_file standard_library[] = {{"small.stp", library, sizeof library - 1}, {0}};
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

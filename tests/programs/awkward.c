@@ -19,7 +19,8 @@ long table[] = {11, -22, 33, 0x1122334455667788};
 _Thread_local int own[] = {42, 43, 44};
 _Thread_local char other_own;
 
-long operands(void), flags(long a, long b), red_zone(void), joined(long taken), adjacent(void);
+long computed(long n), operands(void), flags(long a, long b), red_zone(void), joined(long taken),
+    adjacent(void);
 long count_down(long n), push_then_loop(long n), tiny(long n), calls_first(void), switched(long n);
 
 /* clang-format off */
@@ -58,6 +59,11 @@ __asm__(".text\n.balign 16\n"
         "1:" MARK("switched", "") "inc %eax\n 2: inc %eax\n ret\n"
         ".pushsection .rodata\n .balign 4\n 3: .long 1b - 3b, 2b - 3b\n .popsection\n")
     ".balign 32\n"
+    FUNCTION(computed,
+        "lea 3f(%rip), %rdx\n movslq (%rdx,%rdi,4), %rax\n lea 1f(%rip), %rdx\n add %rax, %rdx\n"
+        "xor %eax, %eax\n jmp *%rdx\n 1:" MARK("computed", "") "inc %eax\n 2: inc %eax\n ret\n"
+        ".pushsection .rodata\n .balign 4\n 3: .long 0, 2b - 1b, 1 << 30\n .popsection\n")
+    ".balign 32\n"
     FUNCTION(impossible, "ud2\n"));
 /* clang-format on */
 
@@ -78,5 +84,6 @@ int main(void)
     CHECK(tiny(9), 9);
     CHECK(calls_first(), 0);
     CHECK(switched(0) + switched(1) + switched(1), 4);
+    CHECK(computed(0) + computed(1), 3);
     return failures;
 }

@@ -239,6 +239,52 @@ static void *signal_for_ever(void *unused)
     return unused;
 }
 
+static void fork_in_handler(int signal)
+{
+    (void)signal;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    shared->interrupted += reap_one(child);
+}
+
+static long do_fork_in_signal(long rounds, long unused)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = fork_in_handler}, NULL);
+    start(spin, 1, 0);
+    for (long i = 0; i < rounds; i++) {
+        pthread_kill(background[0], SIGUSR1);
+        usleep(1000);
+    }
+    return unused;
+}
+
+static void *exec_soon(void *unused)
+{
+    usleep(20000);
+    execv(own_path, (char *[]){own_path, NULL});
+    return unused;
+}
+
+/* Another thread starts the program afresh while this one is hitting. */
+static long do_restart(long unused, long also_unused)
+{
+    start(exec_soon, 1, 0);
+    puts("0");
+    fflush(stdout);
+    return spin(NULL) ? unused : also_unused;
+}
+
+static long do_shrink(long unused, long also_unused)
+{
+    char *first = (char *)sbrk(0) + PAGE - (long)sbrk(0) % PAGE;
+    brk(first + 3L * PAGE + 16);
+    point_at(first + 3L * PAGE);
+    brk(first + 2L * PAGE - 16);
+    point_at(first + 3L * PAGE);
+    return unused + also_unused;
+}
+
 /* All that makes attaching hard, at once. */
 static long do_storm(long with_signals, long unused)
 {
@@ -358,10 +404,15 @@ static long obey(const char *word, long first, long second)
         const char *word;
         long (*run)(long, long);
     } commands[] = {
-        {"hit", do_hit},     {"shorten", do_shorten}, {"storm", do_storm},     {"churn", do_churn},
-        {"fork", do_fork},   {"spawn", do_spawn},     {"child", do_child},     {"spin", do_spin},
-        {"stop", do_stop},   {"work", do_work},       {"guarded", do_guarded}, {"ids", do_ids},
-        {"point", do_point}, {"unmap", do_unmap},     {"plugin", do_plugin},
+        {"hit", do_hit},         {"sigfork", do_fork_in_signal},
+        {"restart", do_restart}, {"shrink", do_shrink},
+        {"shorten", do_shorten}, {"storm", do_storm},
+        {"churn", do_churn},     {"fork", do_fork},
+        {"spawn", do_spawn},     {"child", do_child},
+        {"spin", do_spin},       {"stop", do_stop},
+        {"work", do_work},       {"guarded", do_guarded},
+        {"ids", do_ids},         {"point", do_point},
+        {"unmap", do_unmap},     {"plugin", do_plugin},
     };
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
         if (strcmp(commands[i].word, word) == 0)

@@ -10,6 +10,7 @@
 
 enum {
     SHORT_REACH = 130,
+    MOST_LABELS = 64,
     LONGEST_LOOK = 32, /* instructions */
     STATUS_FLAGS = ZYDIS_CPUFLAG_CF | ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_ZF |
                    ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_OF,
@@ -115,6 +116,50 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded, uint6
     return instruction;
 }
 
+static uint64_t relative_at(const uint8_t *bytes, uint64_t base)
+{
+    int32_t distance;
+    memcpy(&distance, bytes, sizeof distance);
+    return base + (uint64_t)(int64_t)distance;
+}
+
+/* The address that an instruction takes or indexes, or 0. At a fixed address it may be a constant.
+ */
+static uint64_t address_taken(const ZydisDecodedInstruction *decoded, uint64_t address)
+{
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->attributes & ZYDIS_ATTRIB_IS_RELATIVE)
+        return address + decoded->length + (uint64_t)decoded->raw.disp.value;
+    if (decoded->raw.disp.size == 32 && !(decoded->attributes & ZYDIS_ATTRIB_IS_RELATIVE))
+        return (uint64_t)decoded->raw.disp.value;
+    return decoded->raw.imm[0].size >= 32 && !decoded->raw.imm[0].is_relative
+               ? decoded->raw.imm[0].value.u
+               : 0;
+}
+
+/* A computed goto may add a distance from a table to the address of one of the function's labels.
+ */
+static void mark_labels(struct listing *listing, const struct code_range *range,
+                        const GArray *addresses)
+{
+    size_t labels = 0;
+    for (guint i = 0; i < addresses->len && labels < MOST_LABELS; i++) {
+        uint64_t label = g_array_index(addresses, uint64_t, i);
+        if (label - range->start >= range->end - range->start || !mark_entered(listing, label))
+            continue;
+        labels++;
+        for (guint j = 0; j < addresses->len; j++) {
+            size_t size = 0;
+            const uint8_t *table =
+                object_bytes(listing->object, g_array_index(addresses, uint64_t, j), &size);
+            for (size_t offset = 0;
+                 offset + 4 <= MIN(size, range->end - range->start) &&
+                 object_range_at(listing->object, relative_at(table + offset, label));
+                 offset += 4)
+                mark_entered(listing, relative_at(table + offset, label));
+        }
+    }
+}
+
 const instruction_list *listing_of_range(struct listing *listing, const struct code_range *range)
 {
     instruction_list *list = g_hash_table_lookup(listing->decoded, range);
@@ -122,6 +167,8 @@ const instruction_list *listing_of_range(struct listing *listing, const struct c
         return list;
     g_hash_table_insert(listing->decoded, (void *)range,
                         list = arena_alloc(listing->arena, sizeof *list));
+    g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
+    bool jumps_indirectly = false;
     size_t available = 0;
     const uint8_t *bytes = object_bytes(listing->object, range->start, &available);
     for (uint64_t offset = 0, size = MIN(range->end - range->start, available); offset < size;) {
@@ -133,14 +180,19 @@ const instruction_list *listing_of_range(struct listing *listing, const struct c
         if (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&listing->decoder, NULL, bytes + offset,
                                                        size - offset, &decoded))) {
             instruction = describe(&decoded, instruction.address);
-            /* In a program at a fixed address, a constant may be a label's. */
-            bool may_be_label = decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
-                                decoded.raw.imm[0].value.u - range->start < size;
-            mark_entered(listing, may_be_label ? decoded.raw.imm[0].value.u : instruction.target);
+            mark_entered(listing, instruction.target);
+            uint64_t taken = address_taken(&decoded, instruction.address);
+            if (taken && !instruction.is_filler &&
+                object_bytes(listing->object, taken, &(size_t){0}))
+                g_array_append_val(addresses, taken);
         }
+        jumps_indirectly |=
+            instruction.flow == FLOW_JUMP && !instruction.target && !instruction.displacement;
         VEC_PUSH(listing->arena, list, instruction);
         offset += instruction.length;
     }
+    if (jumps_indirectly)
+        mark_labels(listing, range, addresses);
     return list;
 }
 
@@ -177,13 +229,6 @@ const struct instruction *listing_after(struct listing *listing,
                                         const struct instruction *instruction)
 {
     return containing(listing, instruction->address + instruction->length);
-}
-
-static uint64_t relative_at(const uint8_t *bytes, uint64_t base)
-{
-    int32_t distance;
-    memcpy(&distance, bytes, sizeof distance);
-    return base + (uint64_t)(int64_t)distance;
 }
 
 /* Adds to `tables` the addresses outside the code that a `lea` takes. */

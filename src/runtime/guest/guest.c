@@ -32,7 +32,7 @@ struct rt_context *rt_guest_own_context(void)
     return *(struct rt_context *volatile __seg_gs *)offsetof(struct rt_context, self);
 }
 
-void rt_guest_turn_stranger(void)
+static void turn_stranger(void)
 {
     point_gs_at(&rt_guest.stranger);
 }
@@ -174,6 +174,36 @@ static struct rt_context *find_context(void)
     return NULL;
 }
 
+static bool is_in_hit(const struct rt_context *context)
+{
+    return context && !RT_READ(context->ready);
+}
+
+void rt_guest_before_clone(void)
+{
+    rt_guest_settle();
+    if (!is_in_hit(rt_guest_own_context()))
+        turn_stranger();
+}
+
+/* A hit beneath a signal handler will use GS when it resumes, so that must not be the stranger. */
+void rt_guest_in_child(void)
+{
+    const struct rt_context *inherited = rt_guest_own_context();
+    if (!is_in_hit(inherited)) {
+        turn_stranger();
+        return;
+    }
+    uint64_t mask = set_signal_mask(UINT64_MAX);
+    struct rt_context *context = find_context();
+    if (context) {
+        RT_LOOP (word, RT_CALL_WORDS)
+            context->call[word] = inherited->call[word];
+        point_gs_at(context);
+    }
+    set_signal_mask(mask);
+}
+
 struct rt_context *rt_guest_adopt(void)
 {
     struct rt_root *root = (struct rt_root *)rt_guest.heap;
@@ -201,7 +231,7 @@ void rt_guest_leave(void)
     struct rt_lodging *lodging = take_over(tid, tid);
     /* In a signal handler above a hit, the lodging is in use. The tracer frees what it holds. */
     if (lodging && lodging->context.ready) {
-        rt_guest_turn_stranger();
+        turn_stranger();
         give_up(lodging);
         RT_WRITE(lodging->tenant, 0);
     }

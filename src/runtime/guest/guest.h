@@ -70,7 +70,9 @@ extern struct rt_guest rt_guest;
 RT_PRESERVING struct rt_context *rt_guest_adopt(void);
 /* The calling thread's context, or NULL for a stranger. */
 struct rt_context *rt_guest_own_context(void);
-void rt_guest_turn_stranger(void);
+void rt_guest_before_clone(void);
+/* The first thing that a new thread or process does. */
+void rt_guest_in_child(void);
 /* Gives up the calling thread's context, if it has one. */
 void rt_guest_leave(void);
 /* Readies a forked child. Does nothing in any other process. */

@@ -102,10 +102,8 @@ void rt_before_call(void)
 {
     const uint64_t *frame = OWN_FRAME();
     enum rt_call_kind kind = rt_kind_of_call(frame[RT_FRAME_SITE]);
-    if (kind == RT_CALL_CLONE) {
-        rt_guest_settle();
-        rt_guest_turn_stranger();
-    }
+    if (kind == RT_CALL_CLONE)
+        rt_guest_before_clone();
     if (kind == RT_CALL_EXEC && is_worth_following(frame)) {
         rt_guest_leave();
         tell_tracer(RT_ASK_FOLLOW_EXEC);
@@ -118,9 +116,8 @@ void rt_after_call(void)
 {
     const uint64_t *frame = OWN_FRAME();
     enum rt_call_kind kind = rt_kind_of_call(frame[RT_FRAME_SITE]);
-    /* Again, since a signal handler may have hit a probe just before the call. */
     if (kind == RT_CALL_CLONE && !frame[RT_FRAME_RAX])
-        rt_guest_turn_stranger();
+        rt_guest_in_child();
     if (kind == RT_CALL_UNMAP && (may_unmap(frame) || maps_data_file(frame)))
         after_remapping(frame);
 }

@@ -176,7 +176,7 @@ rt_string rt_read_bytes(struct rt_context *context, uint64_t address, int64_t le
 
 static void forget_pages(uint64_t address, uint64_t length)
 {
-    uint64_t first = address / RT_PAGE, pages = length / RT_PAGE + 1;
+    uint64_t first = address / RT_PAGE, pages = length / RT_PAGE + 2;
     RT_LOOP (i, rt_min(pages, RT_READABLE_SETS)) {
         uint64_t *set = set_of((first + i) * RT_PAGE);
         RT_LOOP (way, RT_READABLE_WAYS) {
