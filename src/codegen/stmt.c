@@ -100,8 +100,12 @@ static void lower_foreach(struct lowering *lowering, const struct stmt *stmt)
 {
     struct unit *unit = lowering->unit;
     const struct foreach *loop = stmt->foreach;
-    struct rt_query query = {0, (uint8_t)loop->sort, (uint8_t)loop->sort_key,
-                             (uint8_t)loop->sort_extractor, loop->descending};
+    struct rt_query query = {
+        .sort = (uint8_t)loop->sort,
+        .sort_key = (uint8_t)loop->sort_key,
+        .extractor = (uint8_t)loop->sort_extractor,
+        .descending = loop->descending,
+    };
     LLVMValueRef keys = lower_array(lowering, &loop->access.keys);
     LLVMValueRef limit =
         loop->limit ? lower_expr(lowering, loop->limit) : word_constant(unit, INT64_MAX);

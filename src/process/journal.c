@@ -58,6 +58,22 @@ bool journal_read(const struct tracee *tracee, struct journal *journal)
     return true;
 }
 
+bool journal_save_anchor(const struct tracee *tracee, const struct journal *journal, GError **error)
+{
+    return tracee_put(tracee, journal->address, &journal->anchor, sizeof journal->anchor, error);
+}
+
+bool journal_add_area(const struct tracee *tracee, struct journal *journal,
+                      const struct read_area *area, GError **error)
+{
+    journal->anchor.first_area = area->address;
+    VEC_PUSH(tracee->arena, &journal->areas, *area);
+    return tracee_put(tracee, area->address, &area->header, sizeof area->header, error) &&
+           tracee_put(tracee, area_entry_address(area, 0), area->entries,
+                      area->header.entry_count * sizeof *area->entries, error) &&
+           journal_save_anchor(tracee, journal, error);
+}
+
 bool journal_is_live(const struct tracee *tracee, const struct journal *journal)
 {
     uint64_t gate = RT_GATE_ORPHANED;

@@ -63,6 +63,11 @@ struct journal {
 
 /* Gives false if hottap has left nothing in the process. */
 bool journal_read(const struct tracee *tracee, struct journal *journal);
+bool journal_save_anchor(const struct tracee *tracee, const struct journal *journal,
+                         GError **error);
+/* Writes the area's header and entries, and then links it in. */
+bool journal_add_area(const struct tracee *tracee, struct journal *journal,
+                      const struct read_area *area, GError **error);
 uint64_t area_entry_address(const struct read_area *area, size_t index);
 /* Whether the tracer that wrote it is still running. */
 bool journal_is_live(const struct tracee *tracee, const struct journal *journal);

@@ -7,6 +7,7 @@ sources += files(
   'install.c',
   'journal.c',
   'maps.c',
+  'patch.c',
   'share.c',
   'startup.c',
   'targets.c',

@@ -246,8 +246,13 @@ bool targets_attach(struct targets *targets, struct engine *engine, const struct
     struct stat heap;
     fstat(engine_memory(engine)->heap_fd, &heap);
     targets->engine = engine;
-    targets->installer = (struct installer){targets->catalog, engine_memory(engine), heap.st_ino,
-                                            plan->needs_membarrier, getpid()};
+    targets->installer = (struct installer){
+        .catalog = targets->catalog,
+        .memory = engine_memory(engine),
+        .heap_inode = heap.st_ino,
+        .needs_membarrier = plan->needs_membarrier,
+        .tracer = getpid(),
+    };
     if (command->pid && !(command_load(targets->arena, command, targets->catalog, error) &&
                           install(command->held, &targets->installer, error)))
         return false;

@@ -221,6 +221,13 @@ bool tracee_write(const struct tracee *tracee, uint64_t address, const void *byt
     return pwrite(tracee->memory, bytes, size, (off_t)address) == (ssize_t)size;
 }
 
+bool tracee_put(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size,
+                GError **error)
+{
+    return tracee_write(tracee, address, bytes, size) ||
+           fail_errno(error, "cannot write to process %d", tracee->pid);
+}
+
 /* The errand goes in the zeros that pad some code to a page: the vDSO's, if it has them. */
 static bool place_errand(struct tracee *tracee)
 {

@@ -48,6 +48,9 @@ uint64_t tracee_signal_mask(const struct held_thread *thread);
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
 /* Writes even to code. */
 bool tracee_write(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size);
+/* The same, with an error to report. */
+bool tracee_put(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size,
+                GError **error);
 
 /* Has a stopped thread make a system call. Gives -1 and sets errno on failure. */
 int64_t tracee_call(struct tracee *tracee, const uint64_t call[7]);

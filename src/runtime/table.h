@@ -18,6 +18,7 @@ union rt_entry_order {
 
 /* The low bit of a stamp: the entry's size was rounded up to whole lines. */
 #define RT_PADDED 1ULL
+/* Later than any time. */
 #define RT_UNSTAMPED (~RT_PADDED)
 
 static inline uint64_t rt_key_offset(uint64_t entry, uint64_t key)

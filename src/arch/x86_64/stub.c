@@ -372,10 +372,12 @@ static void add_patch(struct writer *writer, uint64_t address, uint8_t opcode, u
 static void add_landing(struct writer *writer, const struct window *window, uint64_t address,
                         uint64_t stub)
 {
-    struct landing landing = {address,
-                              {0xff, 0x25},
-                              writer->request->bias + window->start, /* jmp *0(%rip) */
-                              window->live_end + window->guards_next - window->start};
+    struct landing landing = {
+        .address = address,
+        .code = {0xff, 0x25}, /* jmp *0(%rip) */
+        .window = writer->request->bias + window->start,
+        .window_size = window->live_end + window->guards_next - window->start,
+    };
     landing.partner =
         landing.window + (window->route == ROUTE_PAIR_FIRST) - (window->route == ROUTE_PAIR_SECOND);
     memcpy(landing.code + LANDING_SIZE - sizeof stub, &stub, sizeof stub);

@@ -63,9 +63,12 @@ static struct file *add_file(struct stap_script *script, const struct source *so
                                .hide_warnings = true};
     g_autoptr(GHashTable) macros = g_hash_table_new(g_str_hash, g_str_equal);
     struct preprocessor preprocessor = {
-        script->arena,     holds_errors_back ? &held : script->diag,
-        script->options,   macros,
-        find_shared_macro, script,
+        .arena = script->arena,
+        .diag = holds_errors_back ? &held : script->diag,
+        .options = script->options,
+        .macros = macros,
+        .find_shared_macro = find_shared_macro,
+        .data = script,
     };
     if (preprocess(&preprocessor, source, &file->tokens))
         parse_file(script->arena, preprocessor.diag, file);

@@ -250,8 +250,14 @@ void translate_function(struct elaboration *elaboration, struct routine *routine
     const struct function_syntax *syntax = routine->syntax;
     struct function *function = &routine->function;
     g_autoptr(GHashTable) locals = g_hash_table_new(g_str_hash, g_str_equal);
-    struct scope scope = {elaboration,  elaboration->arena, routine,
-                          syntax->file, routine->site,      .locals = locals};
+    struct scope scope = {
+        .elaboration = elaboration,
+        .arena = elaboration->arena,
+        .routine = routine,
+        .file = syntax->file,
+        .site = routine->site,
+        .locals = locals,
+    };
     VEC_EACH (parameter, &syntax->parameters) {
         struct variable *local = add_local(&scope, parameter.name, parameter.span);
         symbol_of(local)->first_write = parameter.span;
