@@ -5,15 +5,15 @@ from pathlib import Path
 LIBRARY = Path(__file__).resolve().parent.parent / "stdlib"
 DECLARATION = re.compile(
     r"function (?P<name>[a-zA-Z]\w*)(?::(?P<result>\w+) )?\((?P<parameters>.*?)\)"
-    r"|@define (?P<macro>\w+\(.*?\))|probe (?P<probe>\w+)"
+    r"|@define (?P<macro>\w+(?:\(.*?\))?)|(?P<other>(?:probe|global) \w+)"
 )
 
 
 def signature(declaration: re.Match[str]) -> str:
     if declaration["macro"]:
         return f"`@{declaration['macro']}`"
-    if declaration["probe"]:
-        return f"`probe {declaration['probe']}`"
+    if declaration["other"]:
+        return f"`{declaration['other']}`"
     result = f":{declaration['result']}" if declaration["result"] else ""
     return f"`{declaration['name']}{result}({declaration['parameters'].replace(':long', '')})`"
 

@@ -117,6 +117,19 @@ def test_truncation_is_reported():
     assert result.stdout.startswith("abca") and "truncated to 4 bytes" in result.stderr
 
 
+def test_the_shape_of_histograms():
+    script = "global s probe oneshot { s <<< 1; s <<< 8; print(@hist_log(s)) }"
+    assert output("-DHIST_WIDTH=3", "-DHIST_ELISION=0", "-e", script) == (
+        "value |--- count\n    1 |@   1\n      ~\n    8 |@   1\n\n"
+    )
+
+
+def test_a_long_chain_of_calls_is_no_recursion():
+    chain = "".join(f"function f{i}() {{ return f{i + 1}() + 1 }}" for i in range(3000))
+    script = chain + "function f3000() { return NULL } probe oneshot { print(f0()) }"
+    assert output("-", input=script) == "3000"
+
+
 def test_timing():
     report = output("-t", "-e", "global n probe timer.ms(1) { if (++n == 3) exit() }")
     assert re.search(r"^timer.ms\(1\), hits: 3, ns: \d+min/\d+avg/\d+max$", report, re.M)

@@ -153,14 +153,15 @@ def test_endless_work_is_an_error_at_its_line(script):
     assert result.returncode == 1 and result.stderr.startswith("<input>:2:")
 
 
+@pytest.mark.parametrize("work", ["", 'n += sprintf("%4000s", "") =~ "( *){250}x"'])
 @pytest.mark.parametrize("point", ["begin", "timer.ms(1)"])
-def test_ctrl_c_ends_a_handler(start, point):
+def test_ctrl_c_ends_a_handler(start, point, work):
     tracer = start(
         HOTTAP,
         "-v",
         "-DMAXACTION=1000000000000000",
         "-e",
-        f'probe {point} {{ while (1) {{}} }} probe end {{ print("end") }}',
+        f'probe {point} {{ while (1) {{ {work} }} }} probe end {{ print("end") }}',
     )
     while "pass 4" not in tracer.stderr.readline():
         pass

@@ -148,6 +148,14 @@ def test_thread_variables(puppet, trace):
     assert tracer.finish() == 3 * "14 xx 0=2 1=2 2=2 3=2 4=2 5=2 6=2\n"
 
 
+def test_this_variables(puppet, trace):
+    target = puppet()
+    script = 'probe process.mark("tick") { if (++@this1 == 5) println($arg2) }'
+    tracer = trace(script, "-x", target.pid)
+    target.do("hit 9 3")
+    assert tracer.finish() == 3 * "4\n"
+
+
 def test_summed_arrays_keep_the_order_of_insertion(build):
     assert (
         output(

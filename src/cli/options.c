@@ -44,11 +44,10 @@ enum {
     OPTION_EXPLAIN,
     OPTION_LOSSY,
     OPTION_MAX_MEMORY,
+    OPTION_NO_TIME_LIMITS,
     OPTION_RUNTIME,
     OPTION_SKIP_BADVARS,
     OPTION_SUPPRESS_ERRORS,
-
-    DEFAULT_NESTING = 1000,
 };
 
 static const char short_options[] = ":B:D:E:G:I:L:S:T:VWbc:d:e:ghkl:m:o:p:s:tuvwx:";
@@ -62,6 +61,7 @@ static const struct option long_options[] = {
     {"runtime", required_argument, NULL, OPTION_RUNTIME},
     {"skip-badvars", no_argument, NULL, OPTION_SKIP_BADVARS},
     {"suppress-handler-errors", no_argument, NULL, OPTION_SUPPRESS_ERRORS},
+    {"suppress-time-limits", no_argument, NULL, OPTION_NO_TIME_LIMITS},
     {"verbose", no_argument, NULL, 'v'},
     {"version", no_argument, NULL, 'V'},
 
@@ -70,7 +70,6 @@ static const struct option long_options[] = {
     {"disable-cache", no_argument, NULL, OPTION_IGNORED},
     {"ldd", no_argument, NULL, OPTION_IGNORED},
     {"poison-cache", no_argument, NULL, OPTION_IGNORED},
-    {"suppress-time-limits", no_argument, NULL, OPTION_IGNORED},
     {"vp", required_argument, NULL, OPTION_IGNORED},
     {0},
 };
@@ -81,6 +80,7 @@ struct parser {
     struct arena *arena;
     struct options *options;
     word_list folders, globals, scripts;
+    bool ignores_max_actions;
     GError **error;
 };
 
@@ -136,6 +136,8 @@ static bool define_limit(struct parser *parser, const char *definition)
         {"MAXACTION", &limits->max_actions, 1, INT64_MAX},
         {"MAXNESTING", &limits->max_nesting, 1, INT32_MAX},
         {"MAXERRORS", &session->max_errors, 0, INT64_MAX},
+        {"HIST_WIDTH", &limits->histogram_width, 1, 400},
+        {"HIST_ELISION", &limits->histogram_border, 0, RT_MOST_BUCKETS},
         {"MAXSKIPPED", &session->max_skipped, 0, INT64_MAX},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
@@ -247,6 +249,7 @@ static bool take_option(struct parser *parser, int option, const char *word)
     options->session.verbosity += option == 'v';
     options->hides_warnings |= option == 'w';
     options->warnings_are_errors |= option == 'W';
+    parser->ignores_max_actions |= option == OPTION_NO_TIME_LIMITS;
     options->times_probes |= option == 't';
     options->explains |= option == OPTION_EXPLAIN;
     options->stap.guru |= option == 'g';
@@ -272,7 +275,8 @@ bool options_parse(struct arena *arena, int argc, char **argv, struct options *o
         .stap = {.system_folder = tapsets ? tapsets : "/usr/share/systemtap/tapset",
                  .limits = {.max_memory = 1 << 30,
                             .max_string = RT_DEFAULT_MAX_STRING,
-                            .max_nesting = DEFAULT_NESTING}},
+                            .histogram_width = 50,
+                            .histogram_border = 2}},
         .session.max_skipped = UINT64_MAX,
     };
     struct parser parser = {arena, options, .error = error};
@@ -281,6 +285,8 @@ bool options_parse(struct arena *arena, int argc, char **argv, struct options *o
             return false;
     if (!options->script_text && optind < argc)
         options->script_path = argv[optind++];
+    if (parser.ignores_max_actions)
+        options->stap.limits.max_actions = 0;
     options->stap.arguments = (const char *const *)argv + optind;
     options->stap.include_folders = ended(arena, &parser.folders);
     options->stap.global_values = ended(arena, &parser.globals);

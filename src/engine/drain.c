@@ -127,6 +127,8 @@ static void sift_down(struct stream *streams, size_t count, size_t index)
 
 void drain_output(struct engine *engine, uint64_t horizon)
 {
+    /* The horizon must be in the past by the time that any queue is looked at. */
+    rt_ticks_in_order();
     struct drain drain = {engine, engine->memory.control->heap_limit / sizeof(struct rt_record)};
     size_t count = 0, seats = seat_count(engine);
     g_autofree struct stream *streams = g_new(struct stream, seats + 1);

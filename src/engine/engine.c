@@ -18,6 +18,7 @@ enum {
     STRING_SCRATCH = 512 << 10, /* and this many of the longest strings: */
     STRINGS_IN_SCRATCH = 256,
     CALLBACK_STACK = 256 << 10,
+    DEFAULT_NESTING = 1000, /* more than any chain of calls without recursion */
     REAPING_US = 200 * 1000,
 };
 
@@ -46,13 +47,16 @@ static void fill_control(struct engine *engine, const struct rt_control *setting
     control->block_size = code->layout.block_size;
     control->record_size = code->layout.record_size;
     control->max_string = limits->max_string;
-    control->max_nesting = limits->max_nesting;
+    control->max_nesting = limits->max_nesting ? limits->max_nesting
+                                               : DEFAULT_NESTING + engine->program->functions.count;
     control->scratch_size =
         RT_NOTES * longest + (code->target_makes_strings
                                   ? STRING_SCRATCH + STRINGS_IN_SCRATCH * longest
                                   : LEAST_SCRATCH);
     control->stack_room = code->stack_room;
     control->stack_margin = code->stack_margin;
+    control->histogram_width = (uint32_t)limits->histogram_width;
+    control->histogram_border = (uint32_t)limits->histogram_border;
     control->max_errors = settings->max_errors;
     control->target = settings->target;
     control->tracer = getpid();

@@ -21,10 +21,18 @@ struct rt_clock {
 /* Orders events. Only differences mean anything. */
 #ifdef __bpf__
 uint64_t rt_ticks(void);
+#define rt_ticks_in_order rt_ticks
 #else
 static inline uint64_t rt_ticks(void)
 {
     return __builtin_ia32_rdtsc();
+}
+
+/* Left to itself the processor may read the counter early, even before it has taken a lock. */
+static inline uint64_t rt_ticks_in_order(void)
+{
+    __asm__ volatile("lfence" ::: "memory");
+    return rt_ticks();
 }
 
 static inline uint64_t rt_line_at(const struct rt_clock_line *line, uint64_t ticks)

@@ -24,6 +24,7 @@ struct rt_control {
     uint32_t block_size, record_size;
     uint32_t max_string;
     uint32_t max_nesting;
+    uint32_t histogram_width, histogram_border;
     uint64_t max_errors;    /* that the run survives */
     uint64_t scratch_size;  /* bytes that a target's thread needs for strings, */
     uint64_t stack_room;    /* and for its handlers' frames, */
@@ -108,6 +109,14 @@ static inline const struct rt_control *rt_control(const struct rt_context *conte
 #else
     return context->control;
 #endif
+}
+
+/* Has the handler's budget looked at sooner, after work that took as long as `passes` of a loop. */
+static inline void rt_note_work(struct rt_context *context, uint64_t passes)
+{
+    uint64_t early = rt_min(passes, context->actions < 0 ? 0 : (uint64_t)context->actions);
+    context->actions -= (int64_t)early;
+    context->actions_in_reserve += early;
 }
 
 /* Raises a catchable error. The caller returns at once, with any valid value. */

@@ -2,9 +2,13 @@
 
 #include "runtime/writer.h"
 
-enum {
-    BAR_WIDTH = 50,
-    BORDER = 2, /* empty rows that are shown beside the data */
+struct table {
+    const struct rt_histogram *histogram;
+    const uint64_t *counts;
+    uint64_t first;  /* bucket that is not empty */
+    uint64_t border; /* empty rows that are shown beside the data */
+    int64_t label_width, bar_width, count_width;
+    uint64_t scale;
 };
 
 static bool is_outer(const struct rt_histogram *histogram, uint64_t bucket)
@@ -40,24 +44,19 @@ static uint64_t room_for_label(const struct rt_histogram *histogram, uint64_t bu
 }
 
 /* The rows outside a linear range, and the negative ones, border no data but their own. */
-static bool is_shown(const struct rt_histogram *histogram, const uint64_t *counts, uint64_t bucket,
-                     uint64_t first)
+static bool is_shown(const struct table *table, uint64_t bucket)
 {
+    const struct rt_histogram *histogram = table->histogram;
+    const uint64_t *counts = table->counts;
     if (is_outer(histogram, bucket))
         return counts[bucket];
-    if (!histogram->step && bucket < RT_ZERO_BUCKET && first >= RT_ZERO_BUCKET)
+    if (!histogram->step && bucket < RT_ZERO_BUCKET && table->first >= RT_ZERO_BUCKET)
         return false;
-    RT_LOOP (i, 2 * BORDER + 1)
-        if (bucket + i - BORDER < histogram->buckets && counts[bucket + i - BORDER])
+    RT_LOOP (i, 2 * table->border + 1)
+        if (bucket + i - table->border < histogram->buckets && counts[bucket + i - table->border])
             return true;
     return false;
 }
-
-struct table {
-    const struct rt_histogram *histogram;
-    int64_t label_width, count_width;
-    uint64_t scale;
-};
 
 static void write_row(struct rt_writer *writer, const struct table *table, uint64_t bucket,
                       uint64_t count)
@@ -67,9 +66,9 @@ static void write_row(struct rt_writer *writer, const struct table *table, uint6
         rt_write_byte(writer, bucket ? '>' : '<');
     rt_write_decimal(writer, label_of(table->histogram, bucket), 0);
     rt_write_string(writer, RT_LITERAL(" |"));
-    int64_t bar = (int64_t)rt_min(count / table->scale, BAR_WIDTH);
+    int64_t bar = (int64_t)rt_min(count / table->scale, (uint64_t)table->bar_width);
     rt_write_repeated(writer, '@', bar);
-    rt_write_repeated(writer, ' ', BAR_WIDTH - bar + 1);
+    rt_write_repeated(writer, ' ', table->bar_width - bar + 1);
     rt_write_decimal(writer, (int64_t)count, table->count_width);
 }
 
@@ -81,21 +80,30 @@ rt_string rt_histogram_text(struct rt_context *context, const struct rt_histogra
         first = counts[bucket] ? rt_min(first, bucket) : first;
         largest = rt_max(largest, counts[bucket]);
     }
-    struct table table = {histogram, sizeof "value" - 1, rt_decimal_width((int64_t)largest),
-                          (largest - 1) / BAR_WIDTH + 1};
+    uint64_t width = rt_control(context)->histogram_width;
+    struct table table = {
+        .histogram = histogram,
+        .counts = counts,
+        .first = first,
+        .border = rt_control(context)->histogram_border,
+        .label_width = sizeof "value" - 1,
+        .bar_width = (int64_t)width,
+        .count_width = rt_decimal_width((int64_t)largest),
+        .scale = (largest - 1) / width + 1,
+    };
     RT_LOOP (bucket, histogram->buckets)
-        if (is_shown(histogram, counts, bucket, first))
+        if (is_shown(&table, bucket))
             table.label_width =
                 (int64_t)rt_max((uint64_t)table.label_width, room_for_label(histogram, bucket));
 
     struct rt_writer writer = rt_writer_open(context);
     rt_write_repeated(&writer, ' ', table.label_width - (int64_t)(sizeof "value" - 1));
     rt_write_string(&writer, RT_LITERAL("value |"));
-    rt_write_repeated(&writer, '-', BAR_WIDTH);
+    rt_write_repeated(&writer, '-', table.bar_width);
     rt_write_string(&writer, RT_LITERAL(" count\n"));
     uint64_t expected = 0;
     RT_LOOP (bucket, histogram->buckets) {
-        if (!is_shown(histogram, counts, bucket, first))
+        if (!is_shown(&table, bucket))
             continue;
         if (expected && bucket != expected) {
             rt_write_repeated(&writer, ' ', table.label_width);

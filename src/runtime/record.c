@@ -120,7 +120,7 @@ void rt_publish(struct rt_context *context)
     if (!context->batch)
         return;
     struct rt_queue *queue = &rt_block(context)->output;
-    ((struct rt_record *)rt_at(context, context->batch))->values[0] = rt_ticks();
+    ((struct rt_record *)rt_at(context, context->batch))->values[0] = rt_ticks_in_order();
     context->batch = 0;
     RT_BARRIER();
     RT_WRITE(queue->published, queue->tail);

@@ -128,6 +128,7 @@ uint64_t rt_regex_match(struct rt_context *context, rt_string text, rt_string pr
     bool matched = run(&machine, (struct threads){lists, 0},
                        (struct threads){lists + list_words, 0}, words + 2 * steps, context->groups);
     context->scratch_next = mark;
+    rt_note_work(context, steps * rt_length(text));
     context->group_count = matched ? regex->group_count : 0;
     if (context->group_count)
         rt_write_note(context, RT_REGEX_NOTE, text);

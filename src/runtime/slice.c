@@ -3,6 +3,7 @@
 #include "runtime/snapshot.h"
 
 enum {
+    SEARCH_WORK = 1024,
     LOOK_AHEAD = 8, /* entries that a loop fetches before it needs them */
 };
 
@@ -145,6 +146,7 @@ uint64_t rt_contains_any(struct rt_context *context, const struct rt_variable *v
                          const uint64_t *keys, const struct rt_query *query)
 {
     struct slice slice = slice_of(context, variable, keys, query);
+    rt_note_work(context, SEARCH_WORK);
     return gather(context, &slice, 0, 1);
 }
 
@@ -171,6 +173,7 @@ void rt_delete_all(struct rt_context *context, const struct rt_variable *variabl
     }
 
     struct rt_snapshot doomed;
+    rt_note_work(context, SEARCH_WORK);
     take_snapshot(context, &slice, UINT64_MAX, &doomed);
     RT_LOOP (index, doomed.count) {
         uint64_t its_keys[RT_MOST_KEYS] = {0};
@@ -233,8 +236,7 @@ uint64_t rt_foreach_begin(struct rt_context *context, const struct rt_variable *
         (struct loop){context->snapshot, snapshot.items, snapshot.capacity};
     context->snapshot = offset;
     context->loop_depth++;
-    if (sorts && context->cpu_deadline)
-        context->actions -= (int64_t)snapshot.capacity; /* so that the clock is looked at sooner */
+    rt_note_work(context, snapshot.capacity);
     return rt_min(snapshot.count, most);
 }
 

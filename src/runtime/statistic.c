@@ -65,7 +65,7 @@ uint64_t rt_statistic_extract(struct rt_context *context, const struct rt_variab
     if (extractor == RT_BUCKET && bucket >= variable->histogram.buckets)
         return rt_refuse(context, RT_LITERAL("the histogram has no such bucket"));
     if (!count && extractor != RT_COUNT && extractor != RT_SUM)
-        return rt_refuse(context, RT_LITERAL("the statistic is empty"));
+        return rt_refuse(context, RT_LITERAL("empty aggregate"));
     if (!count)
         return 0;
 

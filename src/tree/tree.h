@@ -202,13 +202,14 @@ struct handler {
     struct function *function; /* no parameters, no result, never called by another */
 };
 
-/* For entries and actions, 0 means the default that docs/limits.md gives. */
+/* For entries, actions and nesting, 0 means the default that docs/limits.md gives. */
 struct limits {
     uint64_t max_memory;
     uint64_t max_string; /* in bytes, without a terminator */
     uint64_t max_map_entries;
     uint64_t max_actions;
     uint64_t max_nesting;
+    uint64_t histogram_width, histogram_border;
 };
 
 struct program {

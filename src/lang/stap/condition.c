@@ -106,6 +106,9 @@ static bool compare(struct operand left, struct operand right, bool for_equality
     }
     if (left.comparison == BY_NUMBER)
         return false;
+    /* Two of the kernel's options. */
+    if (left.comparison == BY_GLOB && right.comparison == BY_GLOB && !for_equality)
+        return compare(left, (struct operand){BY_NUMBER, NULL, right.number}, false, order);
     bool has_wildcard = strpbrk(right.text, "*?[");
     if (left.comparison == BY_GLOB || (left.comparison == BY_VERSION && has_wildcard)) {
         *order = fnmatch(right.text, left.text, 0);

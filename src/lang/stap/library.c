@@ -253,6 +253,8 @@ static int by_priority(const void *a, const void *b, void *unused)
 {
     (void)unused;
     const struct function_syntax *first = *(void *const *)a, *second = *(void *const *)b;
+    if (first->is_embedded_c != second->is_embedded_c)
+        return first->is_embedded_c ? 1 : -1;
     if (first->priority != second->priority)
         return first->priority < second->priority ? -1 : 1;
     return (int)first->file->origin - (int)second->file->origin;

@@ -96,6 +96,8 @@ struct node *parse_literal(struct parser *parser)
     if (peek_token(parser)->kind != TOKEN_NUMBER)
         expected(parser, "a number or a string");
     const struct token *token = take_token(parser);
+    if (negative && (uint64_t)token->number > (uint64_t)INT64_MAX + 1)
+        syntax_error(parser, token->span, "syntax", "this number does not fit in 64 bits");
     return number(parser, token->span,
                   (int64_t)(negative ? -(uint64_t)token->number : (uint64_t)token->number));
 }
@@ -220,10 +222,15 @@ static struct node *parse_unary(struct parser *parser)
     if (token->kind != TOKEN_OPERATOR || !g_strv_contains(prefixes, token->text) ||
         !descend(parser))
         return parse_postfix(parser);
-    take_token(parser);
-    struct node *operand = parse_unary(parser);
+    struct node *node = NULL;
+    if (token_is(token, "-") && token[1].kind == TOKEN_NUMBER) {
+        node = parse_literal(parser);
+    } else {
+        take_token(parser);
+        node = apply_prefix(parser, token, parse_unary(parser));
+    }
     parser->depth--;
-    return apply_prefix(parser, token, operand);
+    return node;
 }
 
 /* `keys` has a place left for the array. */

@@ -284,6 +284,7 @@ static void parse_function(struct parser *parser, bool is_private)
         function->priority = parse_literal(parser)->number;
     if (peek_token(parser)->kind == TOKEN_EMBEDDED_C) {
         struct span span = peek_token(parser)->span;
+        function->is_embedded_c = true;
         function->body =
             add_child(parser, new_node(parser, NODE_BLOCK, span), parse_expression(parser));
     } else {

@@ -103,7 +103,7 @@ struct function_syntax {
     struct parameter result; /* with the function's name */
     VEC(struct parameter) parameters;
     int64_t priority;
-    bool is_private;
+    bool is_private, is_embedded_c;
     struct node *body;
 };
 

@@ -186,11 +186,24 @@ void rt_guest_before_clone(void)
         turn_stranger();
 }
 
-/* A hit beneath a signal handler will use GS when it resumes, so that must not be the stranger. */
+/* A hit beneath a signal handler uses GS when it resumes, even one that had barely begun. */
+void rt_guest_in_parent(void)
+{
+    if (!RT_READ(rt_guest.lodgings))
+        return;
+    uint32_t tid = (uint32_t)RT_SYSCALL(__NR_gettid);
+    const struct rt_lodging *lodging = take_over(tid, tid);
+    if (lodging && rt_thread_is_seated(&lodging->context))
+        point_gs_at(&lodging->context);
+}
+
 void rt_guest_in_child(void)
 {
     const struct rt_context *inherited = rt_guest_own_context();
     if (!is_in_hit(inherited)) {
+        /* For such a hit in a forked child, where every lodging is empty. */
+        if (RT_READ(rt_guest.unforked.settled) == UNSETTLED)
+            rt_guest.stranger.stack_top = (uint64_t)rt_guest.lodgings;
         turn_stranger();
         return;
     }

@@ -2,7 +2,7 @@
  * The part of the runtime that only a target runs: its threads, its children and its mappings.
  *
  * A thread's GS base points at its context, or at the stranger, whose `ready` is always NULL. A
- * thread turns stranger again before it starts another, so that its context is never inherited.
+ * thread is a stranger again while it starts another, so that its context is never inherited.
  */
 #pragma once
 
@@ -71,6 +71,7 @@ RT_PRESERVING struct rt_context *rt_guest_adopt(void);
 /* The calling thread's context, or NULL for a stranger. */
 struct rt_context *rt_guest_own_context(void);
 void rt_guest_before_clone(void);
+void rt_guest_in_parent(void);
 /* The first thing that a new thread or process does. */
 void rt_guest_in_child(void);
 /* Gives up the calling thread's context, if it has one. */

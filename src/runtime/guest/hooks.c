@@ -118,6 +118,8 @@ void rt_after_call(void)
     enum rt_call_kind kind = rt_kind_of_call(frame[RT_FRAME_SITE]);
     if (kind == RT_CALL_CLONE && !frame[RT_FRAME_RAX])
         rt_guest_in_child();
+    else if (kind == RT_CALL_CLONE)
+        rt_guest_in_parent();
     if (kind == RT_CALL_UNMAP && (may_unmap(frame) || maps_data_file(frame)))
         after_remapping(frame);
 }
