@@ -25,13 +25,8 @@ static bool is_program_or_memory(const struct maps *maps, const struct mapping *
     if (mapping->path[0] != '/' || g_str_has_prefix(mapping->path, "/dev/zero") ||
         g_str_has_prefix(mapping->path, "/SYSV"))
         return true;
-    for (const struct mapping *other = mapping;
-         other < maps->list.items + maps->list.count && other->inode == mapping->inode; other++)
-        if (other->is_executable)
-            return true;
-    for (const struct mapping *other = mapping;
-         other-- > maps->list.items && other->inode == mapping->inode;)
-        if (other->is_executable)
+    VEC_EACH (other, &maps->list)
+        if (other.is_executable && other.inode == mapping->inode && other.device == mapping->device)
             return true;
     return false;
 }
