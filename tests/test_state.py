@@ -64,9 +64,13 @@ def test_against_a_single_lock_model(puppet, trace, name, seed):
         target.pid,
         "--explain",
     )
+    lines = []
     for _ in range(6):
         hits = target.do(f"hit 15000 {THREADS}")
-    reports = [line.split("|") for line in tracer.finish().splitlines()]
+        while (line := tracer.process.stdout.readline()).startswith("|"):
+            lines.append(line)
+        lines.append(line)
+    reports = [line.split("|") for line in lines + tracer.finish().splitlines()]
     assert f"\n{'factor' if name == 'read-mostly' else 'v'}: {name} (" in tracer.errors
 
     done = Counter()
@@ -81,7 +85,7 @@ def test_against_a_single_lock_model(puppet, trace, name, seed):
         assert sorted(entries.split()) == sorted(f"{a},{b}:{n}" for (a, b), n in model.items())
         assert (count, total) == (len(values), sum(values))
     assert sum(done.values()) == hits
-    assert sum(1 for progress, _, _ in reports if progress) > 1
+    assert sum(1 for progress, _, _ in reports if progress) >= 6
 
 
 @pytest.mark.parametrize(
