@@ -225,6 +225,14 @@ def test_deep_recursion_stops_at_the_stack(puppet, trace):
     assert tracer.finish() == 2 * "calls nest too deeply for the handler's stack\n"
 
 
+@pytest.mark.parametrize("work", ["strlen(sprint($arg1)) > 0", "deep(3)"])
+def test_a_collector_that_scans_stacks_from_signal_handlers(build, work):
+    program = build("collected", "gcc -O2 -Wl,--no-as-needed -lgc")
+    script = f'global n {DEEP} probe process.mark("tick") {{ n += {work} }}'
+    own_count, traced_count = output("-c", program, "-e", script).split()
+    assert own_count == traced_count
+
+
 def test_listing(build):
     program = build("puppet")
     assert output("-L", f'process("{program}").mark("t*")') == (

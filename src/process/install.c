@@ -43,6 +43,16 @@ static void list_fragile(const struct maps *maps, struct rt_fragile *fragile)
     }
 }
 
+/* These collectors scan a thread's stack from where a signal finds it, which must not be ours. */
+static bool scans_stacks(const loaded_object_list *objects)
+{
+    VEC_EACH (loaded, objects)
+        if (object_find_symbol(loaded.object, "GC_malloc", &(uint64_t){0}) ||
+            object_find_symbol(loaded.object, "mono_gc_collect", &(uint64_t){0}))
+            return true;
+    return false;
+}
+
 static bool map_image(struct job *job, const loaded_object_list *objects, uint64_t heap_size,
                       GError **error)
 {
@@ -69,6 +79,7 @@ static bool map_image(struct job *job, const loaded_object_list *objects, uint64
     settings->heap = (uint8_t *)job->journal.heap;
     settings->control = (struct rt_control *)(job->journal.address + RT_PAGE);
     settings->heap_mapped = heap_size;
+    settings->keeps_program_stack = scans_stacks(objects);
     list_fragile(&tracee->maps, &settings->fragile);
     settings->can_write_gs = can_write_context_register();
     memcpy(settings->landmarks, &stat.fields[STAT_ARGUMENTS_START], sizeof settings->landmarks);

@@ -58,8 +58,8 @@ struct rt_context {
     /* Itself while the thread may start a handler. NULL in one, and before its first. */
     struct rt_context *ready;
     struct rt_context *self;
-    uint64_t stack_top;           /* of the handlers' own stack */
-    uint64_t stack_floor;         /* recursion stops here */
+    uint64_t stack_top;   /* of the handlers' own stack; with 0 they stay on the program's */
+    uint64_t stack_floor; /* recursion stops here */
     uint64_t call[RT_CALL_WORDS]; /* for rt_on_own_stack(): five arguments and a function */
 
     uint32_t *busy;      /* in the block; in a target only */

@@ -6,6 +6,10 @@
 #include "runtime/platform.h"
 #include "runtime/record.h"
 
+enum {
+    BORROWED_STACK = 64 * 1024, /* for recursion, where handlers have no stack of their own */
+};
+
 RT_COLD uint64_t rt_wait_at_gate(struct rt_context *context, uint64_t gate);
 RT_COLD void rt_wait_for_room(struct rt_context *context);
 
@@ -115,6 +119,8 @@ void rt_hit(rt_body *body, uint64_t gate, const uint64_t *frame)
     if (!context)
         return;
     context->frame = frame;
+    if (RT_UNLIKELY(!context->stack_top))
+        context->stack_floor = (uint64_t)frame - BORROWED_STACK;
     context->call[0] = (uint64_t)context;
     context->call[1] = (uint64_t)body;
     context->call[2] = gate;

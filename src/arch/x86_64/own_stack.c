@@ -5,7 +5,8 @@
 __attribute__((naked)) uint64_t rt_on_own_stack(void)
 {
     __asm__("mov %%rsp, %%r11\n"
-            "mov %%gs:%c0, %%rsp\n"
+            "cmpq $0, %%gs:%c0\n"
+            "cmovne %%gs:%c0, %%rsp\n"
             ".irp register, r11, rdi, rsi, rdx, rcx, r8, r9, r10\n"
             "    push %%\\register\n"
             ".endr\n"

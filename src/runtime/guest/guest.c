@@ -142,7 +142,7 @@ static bool move_in(struct rt_lodging *lodging)
     RT_LOOP (word, sizeof *context / 8)
         RT_WRITE(((uint64_t *)context)[word], 0);
     context->self = context;
-    context->stack_top = (uint64_t)lodging;
+    context->stack_top = rt_guest.keeps_program_stack ? 0 : (uint64_t)lodging;
     context->heap = rt_guest.heap;
     context->heap_reach = RT_READ(rt_guest.heap_mapped) - RT_SLACK;
     context->control = rt_guest.control;
@@ -201,9 +201,6 @@ void rt_guest_in_child(void)
 {
     const struct rt_context *inherited = rt_guest_own_context();
     if (!is_in_hit(inherited)) {
-        /* For such a hit in a forked child, where every lodging is empty. */
-        if (RT_READ(rt_guest.unforked.settled) == UNSETTLED)
-            rt_guest.stranger.stack_top = (uint64_t)rt_guest.lodgings;
         turn_stranger();
         return;
     }

@@ -50,7 +50,7 @@ struct rt_guest {
     const struct rt_control *control;
     uint64_t heap_mapped;
     uint64_t landmarks[RT_LANDMARKS];
-    bool can_write_gs;
+    bool can_write_gs, keeps_program_stack;
     struct rt_fragile fragile;
 
     struct rt_lodging *lodgings; /* never shrinks */
