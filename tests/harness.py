@@ -11,12 +11,12 @@ PIPE = subprocess.PIPE
 COUNT = 'global n probe process.mark("tick") { n++ } probe end { println(n) }'
 
 
-def run(*arguments, prefix=(), **options):
+def run(*arguments, **options):
     """Runs hottap to its end."""
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
     return subprocess.run(
-        [*prefix, HOTTAP, *map(str, arguments)],
+        [HOTTAP, *map(str, arguments)],
         capture_output=True,
         timeout=60,
         **{"errors": "replace", **options},

@@ -2,23 +2,16 @@
  */
 #include "engine/internal.h"
 
+#include "util/now.h"
+
 #include <string.h>
-#include <time.h>
 
 enum {
-    BILLION = 1000 * 1000 * 1000,
     FIRST_BASELINE_NS = 1000 * 1000,
     ADJUSTMENT_NS = 10 * 1000 * 1000,
     CATCH_UP_NS = 100 * 1000 * 1000, /* an error is spread over this long */
     READINGS = 5,
 };
-
-static uint64_t now_on(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * BILLION + (uint64_t)now.tv_nsec;
-}
 
 /* Takes the quickest of a few readings, since any one may be interrupted. */
 static struct rt_clock_line read_clocks(void)
@@ -26,9 +19,10 @@ static struct rt_clock_line read_clocks(void)
     struct rt_clock_line best = {0};
     uint64_t quickest = UINT64_MAX;
     for (int i = 0; i < READINGS; i++) {
-        uint64_t before = rt_ticks(), first = now_on(CLOCK_MONOTONIC);
-        uint64_t wall = now_on(CLOCK_REALTIME);
-        uint64_t ns = first + (now_on(CLOCK_MONOTONIC) - first) / 2, took = rt_ticks() - before;
+        uint64_t before = rt_ticks(), first = nanoseconds_on(CLOCK_MONOTONIC);
+        uint64_t wall = nanoseconds_on(CLOCK_REALTIME);
+        uint64_t ns = first + (nanoseconds_on(CLOCK_MONOTONIC) - first) / 2,
+                 took = rt_ticks() - before;
         if (took < quickest)
             best = (struct rt_clock_line){
                 .ticks = before + took / 2, .ns = ns, .wall_offset = wall - ns};
@@ -85,6 +79,6 @@ void clock_start(struct clock_keeper *keeper, struct rt_clock *clock)
 
 void clock_adjust(struct clock_keeper *keeper, struct rt_clock *clock)
 {
-    if (keeper->first_ns && now_on(CLOCK_MONOTONIC) - keeper->last_ns >= ADJUSTMENT_NS)
+    if (keeper->first_ns && nanoseconds_on(CLOCK_MONOTONIC) - keeper->last_ns >= ADJUSTMENT_NS)
         publish(keeper, clock);
 }

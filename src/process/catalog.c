@@ -8,6 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+void add_object_once(struct arena *arena, loaded_object_list *objects, struct loaded_object loaded)
+{
+    VEC_EACH (known, objects)
+        if (known.object == loaded.object)
+            return;
+    VEC_PUSH(arena, objects, loaded);
+}
+
 struct catalog *catalog_new(struct arena *arena)
 {
     return ARENA_NEW(

@@ -28,6 +28,8 @@ typedef VEC(struct loaded_object) loaded_object_list;
 #define LOADER_SITE UINT64_MAX
 #define LOADER_EVENT_SYMBOL "_dl_debug_state"
 
+void add_object_once(struct arena *arena, loaded_object_list *objects, struct loaded_object loaded);
+
 struct catalog *catalog_new(struct arena *arena);
 void catalog_free(struct catalog *catalog);
 /* Equal files are one object. `name` is what messages call it. */

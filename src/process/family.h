@@ -48,4 +48,6 @@ void note_privilege(struct targets *targets, pid_t pid);
 
 /* follow.c */
 void answer_requests(struct targets *targets);
+/* Says nothing of no error, or of a process that has ended. */
+void warn_not_followed(const struct targets *targets, const GError *error);
 void finish_helpers(struct targets *targets, bool waiting);

@@ -49,7 +49,7 @@ static bool follow_loader(void *data, GError **error)
     return followed;
 }
 
-static void warn_of_failure(const struct targets *targets, const GError *error)
+void warn_not_followed(const struct targets *targets, const GError *error)
 {
     if (error && error->code != ESRCH)
         diag_warning(targets->diag, (struct span){0}, "not-followed",
@@ -76,7 +76,7 @@ void answer_requests(struct targets *targets)
         } else {
             engine_answer(letter);
         }
-        warn_of_failure(targets, error);
+        warn_not_followed(targets, error);
     }
 }
 
@@ -89,7 +89,7 @@ void finish_helpers(struct targets *targets, bool waiting)
             continue;
         epoll_ctl(targets->events, EPOLL_CTL_DEL, helper->report, NULL);
         helper_finish(helper, &error);
-        warn_of_failure(targets, error);
+        warn_not_followed(targets, error);
         g_array_remove_index_fast(targets->helpers, i);
     }
 }

@@ -36,6 +36,16 @@ static bool read_area(const struct tracee *tracee, struct read_area *area)
                        area->entries = arena_alloc(tracee->arena, size), size);
 }
 
+/* The heap grows while the process runs. */
+static void find_heap_end(const struct tracee *tracee, struct journal *journal)
+{
+    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) &&
+                                     strstr(heap->path, ENGINE_HEAP_NAME);) {
+        journal->heap_end = heap->end;
+        journal->heap_inode = heap->inode;
+    }
+}
+
 bool journal_read(const struct tracee *tracee, struct journal *journal)
 {
     const struct mapping *control = maps_of_memfd(&tracee->maps, ENGINE_CONTROL_NAME);
@@ -43,11 +53,7 @@ bool journal_read(const struct tracee *tracee, struct journal *journal)
         return false;
     *journal = (struct journal){
         .address = control->start - RT_PAGE, .heap = control->end, .heap_end = control->end};
-    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) &&
-                                     strstr(heap->path, ENGINE_HEAP_NAME);) {
-        journal->heap_end = heap->end;
-        journal->heap_inode = heap->inode;
-    }
+    find_heap_end(tracee, journal);
     if (!tracee_read(tracee, journal->address, &journal->anchor, sizeof journal->anchor) ||
         journal->anchor.magic != JOURNAL_MAGIC)
         journal->anchor = (struct anchor){0};
@@ -108,17 +114,13 @@ struct mover {
     GHashTable *destinations;
 };
 
-static uint64_t destination_of(const struct mover *mover, uint64_t address)
-{
-    return (uint64_t)g_hash_table_lookup(mover->destinations, (void *)address);
-}
-
 static void move_frame(void *data, const struct signal_frame *frame)
 {
-    uint64_t destination = destination_of(data, frame->counter);
+    const struct mover *mover = data;
+    uint64_t destination =
+        (uint64_t)g_hash_table_lookup(mover->destinations, (void *)frame->counter);
     if (destination)
-        tracee_write(((struct mover *)data)->tracee, frame->counter_address, &destination,
-                     sizeof destination);
+        tracee_write(mover->tracee, frame->counter_address, &destination, sizeof destination);
 }
 
 static void move_in_areas(struct tracee *tracee, const struct read_area *areas, size_t count,
@@ -136,17 +138,13 @@ static void move_in_areas(struct tracee *tracee, const struct read_area *areas, 
     struct mover mover = {tracee, destinations};
     VEC_EACH (thread, &tracee->threads) {
         /* A call that is to be made again starts before the counter. */
-        uint64_t *counter = program_counter(&thread->registers), before = *counter - SYSCALL_SIZE;
-        uint64_t call =
-            will_restart(&thread->registers)
-                ? (uint64_t)g_hash_table_lookup(back ? destinations : calls, (void *)before)
-                : 0;
-        uint64_t destination = call ? call + SYSCALL_SIZE
-                               : will_restart(&thread->registers)
-                                   ? 0
-                                   : destination_of(&mover, *counter);
+        bool restarts = will_restart(&thread->registers);
+        uint64_t *counter = program_counter(&thread->registers),
+                 rewind = restarts ? SYSCALL_SIZE : 0;
+        uint64_t destination = (uint64_t)g_hash_table_lookup(
+            restarts && !back ? calls : destinations, (void *)(*counter - rewind));
         if (destination) {
-            *counter = destination;
+            *counter = destination + rewind;
             tracee_save(thread);
         }
         tracee_each_signal_frame(tracee, thread, move_frame, &mover);
@@ -295,9 +293,7 @@ bool journal_undo(struct tracee *tracee, struct journal *journal, GError **error
     }
     /* Once an address is free the program may use it, so the journal must not name it any more. */
     tracee_write(tracee, journal->address, &(struct anchor){0}, sizeof(struct anchor));
-    for (const struct mapping *heap; (heap = maps_at(&tracee->maps, journal->heap_end)) &&
-                                     strstr(heap->path, ENGINE_HEAP_NAME);)
-        journal->heap_end = heap->end;
+    find_heap_end(tracee, journal);
     VEC_PUSH(tracee->arena, &ranges,
              (struct range){journal->address, journal->heap_end - journal->address});
     unmap_all(tracee, &ranges);

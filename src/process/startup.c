@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 
 enum {
-    SYSCALL_STOP = SIGTRAP | 0x80,
     MOST_STOPS_BEFORE_EXEC = 256,
 };
 
@@ -17,12 +16,6 @@ struct breakpoint {
     uint64_t address;
     uint8_t original;
 };
-
-/* The signal that a stop was to deliver, or 0. */
-static int signal_of(int status)
-{
-    return status >> 16 || WSTOPSIG(status) == SYSCALL_STOP ? 0 : WSTOPSIG(status);
-}
 
 static bool load_registers(struct held_thread *thread)
 {

@@ -73,15 +73,6 @@ pid_t targets_first(const struct targets *targets)
     return own_id < 0 ? targets->roots.items[0] : (pid_t)own_id;
 }
 
-static void add_object(struct targets *targets, loaded_object_list *objects,
-                       struct loaded_object loaded)
-{
-    VEC_EACH (known, objects)
-        if (known.object == loaded.object)
-            return;
-    VEC_PUSH(targets->arena, objects, loaded);
-}
-
 static bool add_objects_of(struct targets *targets, pid_t pid, loaded_object_list *objects,
                            GError **error)
 {
@@ -93,7 +84,7 @@ static bool add_objects_of(struct targets *targets, pid_t pid, loaded_object_lis
     VEC_EACH (loaded, &found) {
         if (loaded.problem)
             return fail(error, "cannot trace process %d: %s", pid, loaded.problem);
-        add_object(targets, objects, loaded);
+        add_object_once(targets->arena, objects, loaded);
     }
     return found.count ||
            fail(error, "process %d has no program to probe; it may be part of the kernel", pid);
@@ -113,7 +104,8 @@ static bool find_objects(struct targets *targets, pid_t pid, loaded_object_list 
         if (!command_load(targets->arena, command, targets->catalog, error))
             return false;
         if (named)
-            add_object(targets, objects, (struct loaded_object){named, .is_executable = true});
+            add_object_once(targets->arena, objects,
+                            (struct loaded_object){named, .is_executable = true});
     }
     pid_list family = find_family(targets, targets->arena, pid);
     VEC_EACH (member, &family)
@@ -227,8 +219,7 @@ static bool attach_all(void *data, GError **error)
                 return false;
             }
             if (!has_ended(pid, failure))
-                diag_warning(targets->diag, (struct span){0}, "not-followed",
-                             "%s; probes there will not fire", failure->message);
+                warn_not_followed(targets, failure);
         }
     }
     return true;

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    SYSCALL_STOP = SIGTRAP | 0x80,
     ERRAND_ROOM = 64,
     DEEPEST_STACK_SEARCH = 512 << 10,
     MOST_SIGNAL_FRAMES = 64,
@@ -68,6 +67,11 @@ struct held_thread *tracee_seize(struct tracee *tracee, pid_t tid, unsigned opti
         fail_errno(error, "cannot attach to process %d", tid);
     }
     return NULL;
+}
+
+int signal_of(int status)
+{
+    return status >> 16 || WSTOPSIG(status) == SYSCALL_STOP ? 0 : WSTOPSIG(status);
 }
 
 void tracee_save(const struct held_thread *thread)
@@ -134,7 +138,7 @@ static bool stop_held(struct tracee *tracee, GError **error)
         if (thread->is_stopped && status >> 16 != PTRACE_EVENT_STOP) {
             /* A signal came first. It is delivered now, and the thread stops at its handler. */
             ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
-            ptrace(PTRACE_CONT, thread->tid, 0, (long)(status >> 16 ? 0 : WSTOPSIG(status)));
+            ptrace(PTRACE_CONT, thread->tid, 0, (long)signal_of(status));
             thread->is_stopped = false;
             continue;
         }
@@ -280,7 +284,7 @@ int64_t tracee_call(struct tracee *tracee, const uint64_t call[7])
     for (int status, signal = 0;
          stops < 2 && (status = tracee_run(tracee, thread, PTRACE_SYSCALL, signal)) >= 0;) {
         stops += WSTOPSIG(status) == SYSCALL_STOP;
-        signal = WSTOPSIG(status) == SYSCALL_STOP || status >> 16 ? 0 : WSTOPSIG(status);
+        signal = signal_of(status);
         if (signal && signal != SIGSTOP)
             break;
     }

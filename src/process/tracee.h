@@ -4,6 +4,12 @@
 #include "arch/x86_64/registers.h"
 #include "process/maps.h"
 
+#include <signal.h>
+
+enum {
+    SYSCALL_STOP = SIGTRAP | 0x80,
+};
+
 struct held_thread {
     pid_t tid;
     bool is_stopped, is_gone;
@@ -39,6 +45,8 @@ bool tracee_stop(struct tracee *tracee, GError **error);
 bool tracee_stop_all(struct tracee *tracee, GError **error);
 /* Resumes with a ptrace request, and gives the wait status of the next stop; or -1 if it ended. */
 int tracee_run(struct tracee *tracee, struct held_thread *thread, int request, int signal);
+/* The signal that a stop was to deliver, or 0. */
+int signal_of(int status);
 void tracee_resume(struct held_thread *thread);
 /* After exec, when the memory and the maps are new. */
 bool tracee_refresh(struct tracee *tracee, GError **error);

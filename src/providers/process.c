@@ -21,8 +21,7 @@ struct site *add_code_site(struct process_search *search, struct object *object,
         .code = {.object = object,
                  .address = address,
                  .pid = (int32_t)search->point->parts.items[0].number},
-        .texts = {[SITE_POINT] = arena_printf(arena, "process(\"%s\").%s", object->path, tail),
-                  [SITE_OBJECT] = object->path});
+        .texts = {[SITE_POINT] = arena_printf(arena, "process(\"%s\").%s", object->path, tail)});
     VEC_PUSH(arena, search->sites, site);
     return site;
 }
@@ -43,14 +42,6 @@ static char *program_behind(const char *path)
     return interpreter ? realpath(interpreter, NULL) : NULL;
 }
 
-static void add_once(struct arena *arena, loaded_object_list *objects, struct object *object)
-{
-    VEC_EACH (known, objects)
-        if (known.object == object)
-            return;
-    VEC_PUSH(arena, objects, (struct loaded_object){object, .is_executable = true});
-}
-
 static bool is_named(const struct object *object, const char *pattern, bool is_library)
 {
     const char *name = strchr(pattern, '/') ? object->path : strrchr(object->path, '/') + 1;
@@ -65,7 +56,8 @@ static bool find_named(const struct resolver *resolver, const loaded_object_list
 {
     VEC_EACH (each, loaded)
         if (is_named(each.object, pattern, !each.is_executable))
-            add_once(resolver->arena, objects, each.object);
+            add_object_once(resolver->arena, objects,
+                            (struct loaded_object){each.object, .is_executable = true});
     if (objects->count && !is_wildcard(pattern))
         return true;
     g_autofree char *in_path = strchr(pattern, '/') ? NULL : g_find_program_in_path(pattern);
@@ -81,7 +73,8 @@ static bool find_named(const struct resolver *resolver, const loaded_object_list
         struct object *object =
             path ? targets_open_object(resolver->targets, path, failure ? NULL : &failure) : NULL;
         if (object)
-            add_once(resolver->arena, objects, object);
+            add_object_once(resolver->arena, objects,
+                            (struct loaded_object){object, .is_executable = true});
     }
     globfree(&paths);
     return objects->count ||

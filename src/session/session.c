@@ -1,6 +1,7 @@
 #include "session/session.h"
 
 #include "session/channels.h"
+#include "util/now.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -8,7 +9,6 @@
 #include <sys/wait.h>
 
 enum {
-    BILLION = 1000 * 1000 * 1000,
     POLL_NS = 20 * 1000 * 1000,
     NOTABLE_CONTENTION = 1000,
 };
@@ -55,13 +55,6 @@ static void catch_signals(struct session *session)
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * BILLION + (uint64_t)now.tv_nsec;
 }
 
 static bool has_failed(const struct session *session)
@@ -116,10 +109,10 @@ static struct timer *earliest_timer(const struct session *session)
 static void fire(struct session *session, struct timer *timer)
 {
     if (!engine_run(session->engine, timer->site)) {
-        timer->due = now_ns() + 5 * (uint64_t)POLL_NS;
+        timer->due = nanoseconds_on(CLOCK_MONOTONIC) + 5 * (uint64_t)POLL_NS;
         return;
     }
-    uint64_t now = now_ns(), period = timer->site->timer.period_ns;
+    uint64_t now = nanoseconds_on(CLOCK_MONOTONIC), period = timer->site->timer.period_ns;
     timer->due += next_period(timer->site);
     if (timer->due < now)
         timer->due += (now - timer->due) / period * period;
@@ -133,7 +126,7 @@ static uint64_t skipped_hits(const struct engine_tally *tally)
 
 static void run_until_stopped(struct session *session)
 {
-    uint64_t start = now_ns(), duration = session->options->duration_ns;
+    uint64_t start = nanoseconds_on(CLOCK_MONOTONIC), duration = session->options->duration_ns;
     uint64_t end = duration ? start + duration : UINT64_MAX;
     VEC_EACH (site, &session->compiled->program->sites)
         if (site->trigger == TRIGGER_TIMER)
@@ -145,7 +138,7 @@ static void run_until_stopped(struct session *session)
     while (!should_stop(session) && !targets_ended(session->targets) &&
            !output_has_failed(session->channels.output)) {
         struct timer *timer = earliest_timer(session);
-        uint64_t now = now_ns(), due = timer ? timer->due : UINT64_MAX;
+        uint64_t now = nanoseconds_on(CLOCK_MONOTONIC), due = timer ? timer->due : UINT64_MAX;
         if (timer && due <= MIN(now, end)) {
             fire(session, timer);
         } else if (now >= end) {

@@ -30,7 +30,6 @@ enum site_text {
     SITE_WRITTEN,  /* the point as the script has it, before aliases: pn() */
     SITE_NAME,     /* of the function or marker */
     SITE_PROVIDER, /* a marker's */
-    SITE_OBJECT,   /* the path of the executable or library */
     SITE_TEXT_COUNT,
 };
 

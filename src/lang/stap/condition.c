@@ -21,7 +21,7 @@ struct operand {
 
 struct reader {
     const struct preprocessor *preprocessor;
-    const struct token *next, *end;
+    struct token_range range;
 };
 
 static const char *kernel_option(struct arena *arena, const char *name, const char *release)
@@ -72,19 +72,12 @@ static bool look_up(const struct preprocessor *preprocessor, const char *name,
     return true;
 }
 
-static bool skip_if(struct reader *reader, const char *text)
-{
-    bool found = reader->next < reader->end && token_is(reader->next, text);
-    reader->next += found;
-    return found;
-}
-
 static bool read_operand(struct reader *reader, struct operand *operand)
 {
-    bool negative = skip_if(reader, "-");
-    if (reader->next == reader->end)
+    bool negative = skip_if(&reader->range, "-");
+    if (reader->range.next == reader->range.end)
         return false;
-    const struct token *token = reader->next++;
+    const struct token *token = reader->range.next++;
     if (token->kind == TOKEN_NUMBER)
         *operand = (struct operand){
             BY_NUMBER, NULL,
@@ -133,7 +126,7 @@ static bool read_comparison(struct reader *reader, bool *holds)
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(operators); i++) {
         int order = 0;
-        if (!skip_if(reader, operators[i].text))
+        if (!skip_if(&reader->range, operators[i].text))
             continue;
         if (!read_operand(reader, &right) ||
             !compare(left, right, operators[i].less == operators[i].greater, &order))
@@ -150,23 +143,24 @@ static bool read_comparison(struct reader *reader, bool *holds)
 bool evaluate_condition(const struct preprocessor *preprocessor, const token_list *tokens,
                         struct span where, bool *holds)
 {
-    struct reader reader = {preprocessor, tokens->items,
-                            tokens->count ? tokens->items + tokens->count : NULL};
+    struct reader reader = {preprocessor,
+                            {tokens->items, tokens->count ? tokens->items + tokens->count : NULL}};
     bool any = false, all = true;
     for (bool one = false; read_comparison(&reader, &one);) {
         all &= one;
-        if (skip_if(&reader, "&&"))
+        if (skip_if(&reader.range, "&&"))
             continue;
         any |= all;
         all = true;
-        if (reader.next == reader.end) {
+        if (reader.range.next == reader.range.end) {
             *holds = any;
             return true;
         }
-        if (!skip_if(&reader, "||"))
+        if (!skip_if(&reader.range, "||"))
             break;
     }
-    diag_error(preprocessor->diag, reader.next > tokens->items ? reader.next[-1].span : where,
+    diag_error(preprocessor->diag,
+               reader.range.next > tokens->items ? reader.range.next[-1].span : where,
                "bad-conditional",
                "a condition compares two numbers or two strings, or one of kernel_v, kernel_vr, "
                "systemtap_v, arch, runtime and CONFIG_* with a string");

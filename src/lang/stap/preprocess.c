@@ -7,14 +7,10 @@ enum {
     MOST_TOKENS = 4 * 1000 * 1000, /* that are looked at, whether or not they are kept */
 };
 
-struct range {
-    const struct token *next, *end;
-};
-
 /* A macro that is being expanded. */
 struct call {
     const struct macro *macro;
-    VEC(struct range) arguments;
+    VEC(struct token_range) arguments;
     const struct call *caller;
     struct span span; /* in the user's own text, for the tokens of a library's macro */
 };
@@ -25,7 +21,7 @@ struct expansion {
     size_t depth, steps;
 };
 
-static bool expand(struct expansion *expansion, struct range range, const struct call *call);
+static bool expand(struct expansion *expansion, struct token_range range, const struct call *call);
 
 static struct span span_of(const struct token *token, const struct call *call)
 {
@@ -48,7 +44,7 @@ static bool take_step(struct expansion *expansion, struct span span)
     return false;
 }
 
-static bool skip_if(struct range *range, const char *text)
+bool skip_if(struct token_range *range, const char *text)
 {
     bool found = range->next < range->end && token_is(range->next, text);
     range->next += found;
@@ -56,7 +52,7 @@ static bool skip_if(struct range *range, const char *text)
 }
 
 /* Takes the tokens up to the first `%?`, `%:` or `%)` that is not in a nested `%(`. */
-static struct range take_part(struct expansion *expansion, struct range *range)
+static struct token_range take_part(struct expansion *expansion, struct token_range *range)
 {
     const struct token *start = range->next;
     for (size_t depth = 0; range->next < range->end; range->next++) {
@@ -67,17 +63,17 @@ static struct range take_part(struct expansion *expansion, struct range *range)
         depth -= token_is(token, "%)");
     }
     expansion->steps += (size_t)(range->next - start) / 16;
-    return (struct range){start, range->next};
+    return (struct token_range){start, range->next};
 }
 
 /* %( condition %? tokens (%: tokens)? %) */
-static bool expand_conditional(struct expansion *expansion, struct range *range,
+static bool expand_conditional(struct expansion *expansion, struct token_range *range,
                                const struct call *call, struct span where)
 {
-    struct range condition = take_part(expansion, range), otherwise = {0};
+    struct token_range condition = take_part(expansion, range), otherwise = {0};
     if (!skip_if(range, "%?"))
         return refuse(expansion, where, "bad-conditional", "this conditional has no '%?'");
-    struct range then = take_part(expansion, range);
+    struct token_range then = take_part(expansion, range);
     if (skip_if(range, "%:"))
         otherwise = take_part(expansion, range);
     if (!skip_if(range, "%)"))
@@ -93,7 +89,7 @@ static bool expand_conditional(struct expansion *expansion, struct range *range,
 }
 
 /* @define name ((word, ...))? %( tokens %) */
-static bool define_macro(struct expansion *expansion, struct range *range, struct span where)
+static bool define_macro(struct expansion *expansion, struct token_range *range, struct span where)
 {
     const struct preprocessor *preprocessor = expansion->preprocessor;
     const char *form = "a macro is defined as '@define NAME(PARAMETERS) %( BODY %)'";
@@ -111,7 +107,7 @@ static bool define_macro(struct expansion *expansion, struct range *range, struc
     }
     if (!skip_if(range, "%("))
         return refuse(expansion, where, "bad-macro", form);
-    struct range body = take_part(expansion, range);
+    struct token_range body = take_part(expansion, range);
     if (!skip_if(range, "%)"))
         return refuse(expansion, where, "bad-macro", "this macro's body has no '%)'");
     macro->body = body.next;
@@ -126,7 +122,8 @@ static bool define_macro(struct expansion *expansion, struct range *range, struc
     return !earlier && g_hash_table_insert(preprocessor->macros, (char *)name->text, macro);
 }
 
-static bool take_arguments(struct expansion *expansion, struct range *range, struct call *call)
+static bool take_arguments(struct expansion *expansion, struct token_range *range,
+                           struct call *call)
 {
     if (!skip_if(range, "("))
         return true;
@@ -135,7 +132,7 @@ static bool take_arguments(struct expansion *expansion, struct range *range, str
         const struct token *token = range->next++;
         if (!depth && (token_is(token, ",") || token_is(token, ")"))) {
             VEC_PUSH(expansion->preprocessor->arena, &call->arguments,
-                     (struct range){start, token});
+                     (struct token_range){start, token});
             start = range->next;
             if (token_is(token, ")"))
                 return true;
@@ -146,7 +143,7 @@ static bool take_arguments(struct expansion *expansion, struct range *range, str
     return refuse(expansion, call->span, "bad-macro", "this macro's arguments have no ')'");
 }
 
-static bool expand_macro(struct expansion *expansion, struct range *range,
+static bool expand_macro(struct expansion *expansion, struct token_range *range,
                          const struct call *caller, const struct macro *macro)
 {
     const struct token *name = range->next - 1;
@@ -157,7 +154,7 @@ static bool expand_macro(struct expansion *expansion, struct range *range,
         token_is(range->next + 1, ")"))
         range->next += 2;
     if (call.arguments.count == macro->parameters.count)
-        return expand(expansion, (struct range){macro->body, macro->end}, &call);
+        return expand(expansion, (struct token_range){macro->body, macro->end}, &call);
     diag_error(expansion->preprocessor->diag, call.span, "wrong-arguments",
                "'%s' takes %zu arguments, not %zu", name->text, macro->parameters.count,
                call.arguments.count);
@@ -196,7 +193,8 @@ static bool expand_argument(struct expansion *expansion, const struct token *tok
     return true;
 }
 
-static bool expand_token(struct expansion *expansion, struct range *range, const struct call *call)
+static bool expand_token(struct expansion *expansion, struct token_range *range,
+                         const struct call *call)
 {
     const struct preprocessor *preprocessor = expansion->preprocessor;
     const struct token *token = range->next++;
@@ -221,7 +219,7 @@ static bool expand_token(struct expansion *expansion, struct range *range, const
     return true;
 }
 
-static bool expand(struct expansion *expansion, struct range range, const struct call *call)
+static bool expand(struct expansion *expansion, struct token_range range, const struct call *call)
 {
     if (range.next == range.end)
         return true;
@@ -250,7 +248,8 @@ bool preprocess(const struct preprocessor *preprocessor, const struct source *so
     token_list raw = lex(preprocessor->arena, source);
     struct expansion expansion = {.preprocessor = preprocessor, .output = tokens};
     bool expanded =
-        !raw.count || expand(&expansion, (struct range){raw.items, raw.items + raw.count}, NULL);
+        !raw.count ||
+        expand(&expansion, (struct token_range){raw.items, raw.items + raw.count}, NULL);
     struct span last = raw.count ? raw.items[raw.count - 1].span : (struct span){source, 0, 0};
     emit(&expansion, (struct token){.kind = TOKEN_END, .text = ""},
          (struct span){source, last.offset + last.length, 0});

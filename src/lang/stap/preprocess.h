@@ -4,6 +4,10 @@
 #include "lang/stap/lexer.h"
 #include "lang/stap/stap.h"
 
+struct token_range {
+    const struct token *next, *end;
+};
+
 struct macro {
     struct span span;
     VEC(const char *) parameters;
@@ -23,6 +27,9 @@ struct preprocessor {
 /* The tokens end with TOKEN_END. Returns false after reporting an error. */
 bool preprocess(const struct preprocessor *preprocessor, const struct source *source,
                 token_list *tokens);
+
+/* Moves past the next token if it is `text`. */
+bool skip_if(struct token_range *range, const char *text);
 
 /* condition.c: evaluates the expanded tokens between `%(` and `%?`. */
 bool evaluate_condition(const struct preprocessor *preprocessor, const token_list *tokens,
